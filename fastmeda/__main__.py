@@ -1,0 +1,3 @@
+from fastmeda.cli import main
+
+main()

@@ -1,0 +1,71 @@
+"""Stated limits, and whether a job fits in memory or on disk."""
+
+import functools
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from fastmeda._core import settings
+from fastmeda._core.checks import Array
+
+MOST_PIXELS = 250_000_000
+MOST_DESCRIPTOR_BYTES = 2**32  # of one image
+MOST_SIGNATURE_VALUES = 2**27
+MOST_MODEL_BYTES = 2**36
+BATCH_BYTES = 2**26
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"
+
+
+@functools.cache
+def _machine_memory() -> int:
+    quotas = [Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")]
+    texts = [quota.read_text().strip() for quota in quotas if os.access(quota, os.R_OK)]
+    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
+
+
+def memory() -> int:
+    return settings.current().memory or _machine_memory()
+
+
+def fits_comfortably(size: float) -> bool:
+    """Plans go by total memory and not by what is free, so that a command always takes the same route."""
+    return size <= memory() / 2
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    if size > 0.9 * memory():
+        raise MemoryError(f"{what} needs {gigabytes(size)} of memory, and there is {gigabytes(memory())}; {advice}")
+
+
+def require_disk(folder: str | os.PathLike[str], size: float, what: str, advice: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise OSError(f"{what} needs {gigabytes(size)} in {folder}, and {gigabytes(free)} is free; {advice}")
+
+
+def allocate(shape: tuple[int, int], what: str) -> Array:
+    """A float32 array: in memory if it fits, and otherwise mapped to a nameless temporary file."""
+    size = 4 * math.prod(shape)
+    if fits_comfortably(size):
+        return np.empty(shape, np.float32)
+    folder = settings.current().work_dir or tempfile.gettempdir()
+    os.makedirs(folder, exist_ok=True)
+    require_disk(folder, size, what, "give fastmeda.configure a work_dir on a larger disk")
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return np.memmap(file, np.float32, "w+", shape=shape)
+
+
+def batches(count: int, item_bytes: float, most: Any = math.inf) -> Iterator[slice]:
+    """Slices of range(count) that hold about BATCH_BYTES each, and at most `most` items."""
+    size = int(max(1, min(most, BATCH_BYTES // max(item_bytes, 1))))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,0 +1,44 @@
+"""The file behind a memory-mapped array: to read ahead in it, and to name it to another process."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+
+from fastmeda._core.checks import Array
+
+
+def _mapping(array: Array) -> np.memmap[Any, Any] | None:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
+
+
+def read_ahead(array: Array, first_rows: Array, run: int) -> None:
+    """Ask the system to fetch runs of rows in the background, if they are in a file."""
+    root: Any = _mapping(array)
+    if root is None or array.strides[0] <= 0 or array.strides[1] != array.itemsize:
+        return
+    origin = array.ctypes.data - root.ctypes.data + root.offset % mmap.ALLOCATIONGRANULARITY
+    length = (run - 1) * array.strides[0] + array.shape[1] * array.itemsize
+    for start in (origin + first_rows * array.strides[0]).tolist():
+        root.base.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, length + start % mmap.PAGESIZE)
+
+
+def _reopen(path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> "ByReference":
+    return ByReference(np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides))
+
+
+class ByReference:
+    """Pickles an array as its place in a file when it has one, and by value otherwise."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        array, root = self.array, _mapping(self.array)
+        if root is None or root.filename is None or root.mode == "c":
+            return ByReference, (array,)
+        root.flush()
+        offset = array.ctypes.data - root.ctypes.data + root.offset
+        return _reopen, (str(root.filename), offset, array.shape, array.strides, array.dtype)

@@ -1,0 +1,8 @@
+# The float32 module, built once for each instruction set.
+include "either_precision.pxi"
+include "pyramid.pxi"
+include "sift.pxi"
+include "project.pxi"
+include "words.pxi"
+include "mixture.pxi"
+include "logm.pxi"

@@ -1,0 +1,3 @@
+# The float64 module, built once for each instruction set.
+include "either_precision.pxi"
+include "smo.pxi"

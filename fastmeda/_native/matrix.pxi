@@ -1,0 +1,143 @@
+# Register tiles for small matrix products. BLAS would pack these operands anew at each call,
+# cannot stop at the diagonal, and does not promise one order of summation for all thread counts.
+
+cdef inline index padded_stride(index width) noexcept nogil:
+    """An odd number of cache lines, so that successive rows fall in different cache sets."""
+    cdef index line = 64 // sizeof(real)
+    return ((width + line - 1) // line | 1) * line
+
+
+cdef inline void interleave(vreal* v, int count) noexcept nogil:
+    """Read `count` vectors (a power of two) as rows, and write them back column by column."""
+    cdef vreal zipped[16]
+    cdef int i, _, rounds = lowest_bit(count)
+    for _ in range(rounds):
+        for i in range(count // 2):
+            zipped[2 * i] = v_zip_low(v[i], v[i + count // 2])
+            zipped[2 * i + 1] = v_zip_high(v[i], v[i + count // 2])
+        for i in range(count):
+            v[i] = zipped[i]
+
+
+cdef void transpose(
+    const real* source, index source_stride,  # IN  (rows, columns)
+    real* target, index target_stride,        # OUT (columns, rows)
+    index rows, index columns,
+) noexcept nogil:
+    cdef vreal v[16]
+    cdef index i, j, r, whole_rows = rows - rows % LANES, whole_columns = columns - columns % LANES
+    for i from 0 <= i < whole_rows by LANES:
+        for j from 0 <= j < whole_columns by LANES:
+            for r in range(LANES):
+                v[r] = v_load(source + (i + r) * source_stride + j)
+            interleave(v, LANES)
+            for r in range(LANES):
+                v_store(target + (j + r) * target_stride + i, v[r])
+    for i in range(rows):
+        for j in range(whole_columns if i < whole_rows else 0, columns):
+            target[j * target_stride + i] = source[i * source_stride + j]
+
+
+cdef void mirror_lower(real* matrix, index stride, index size) noexcept nogil:
+    """Copy the blocks below the diagonal above it. `size` is a multiple of LANES."""
+    cdef index i
+    for i from LANES <= i < size by LANES:
+        transpose(matrix + i * stride, stride, matrix + i, stride, LANES, i)
+
+
+cdef inline void add_products(
+    vreal* sums,                    # IN OUT (rows, 2)
+    const real** a, index a_step,   # IN  a[r][d * a_step]
+    const real* b, index b_stride,  # IN  b[d * b_stride + lane]
+    index first, index last, int rows, int vectors, bint int16_pairs,
+) noexcept nogil:
+    """sums += A[:, first:last] B[first:last]. Callers pass constant sizes, so this stays in registers."""
+    cdef vreal column[2]
+    cdef vreal x
+    cdef index d
+    cdef int r, v
+    for d in range(first, last):
+        for v in range(vectors):
+            column[v] = v_load(b + d * b_stride + v * LANES)
+        for r in range(rows):
+            x = v_splat(a[r][d * a_step])
+            for v in range(vectors):
+                if int16_pairs:
+                    sums[2 * r + v] = v_add_bits(sums[2 * r + v], v_dot_pairs(x, column[v]))
+                else:
+                    sums[2 * r + v] = sums[2 * r + v] + x * column[v]
+
+
+cdef struct Product:
+    # out = alpha A B + beta start. B, start and out have `columns` padded to whole vectors.
+    const real* a
+    index a_stride, a_step
+    const real* b
+    index b_stride
+    const real* start
+    index start_stride
+    real* out
+    index out_stride
+    index rows, columns, depth
+    real alpha, beta
+    bint lower  # skip the vectors that lie wholly above the diagonal
+
+
+cdef inline void product_tile(const Product* p, index i, index j, int vectors, bint int16_pairs) noexcept nogil:
+    cdef vreal sums[16]
+    cdef const real* a[8]
+    cdef vreal start, alpha = v_splat(p.alpha), beta = v_splat(p.beta)
+    cdef index rows = p.rows - i, start_stride = p.start_stride, out_stride = p.out_stride
+    cdef const real* starts = p.start + i * start_stride + j
+    cdef real* out = p.out + i * out_stride + j
+    cdef int r, v
+    for r in range(TILE_ROWS):
+        a[r] = p.a + (i + min(r, rows - 1)) * p.a_stride
+        sums[2 * r] = sums[2 * r + 1] = v_splat(0)
+    add_products(sums, a, p.a_step, p.b + j, p.b_stride, 0, p.depth, TILE_ROWS, vectors, int16_pairs)
+    for r in range(TILE_ROWS):
+        if r < rows:
+            for v in range(vectors):
+                start = v_load(starts + r * start_stride + v * LANES)
+                v_store(
+                    out + r * out_stride + v * LANES,
+                    v_add_bits(sums[2 * r + v], start) if int16_pairs else alpha * sums[2 * r + v] + beta * start,
+                )
+
+
+cdef inline void product_tiles(const Product* p, bint int16_pairs) noexcept nogil:
+    cdef index i, j
+    for j from 0 <= j < p.columns by 2 * LANES:
+        i = j if p.lower else 0
+        while i < p.rows:
+            if j + LANES >= p.columns or (p.lower and i + TILE_ROWS <= j + LANES):
+                product_tile(p, i, j, 1, int16_pairs)
+            else:
+                product_tile(p, i, j, 2, int16_pairs)
+            i += TILE_ROWS
+
+
+cdef void multiply(Product p) noexcept nogil:
+    product_tiles(&p, False)
+
+
+cdef inline Product affine_map(
+    const real* block, index stride, index rows, index depth,  # IN  (rows, depth)
+    const real* weights, index columns,                        # IN  (depth + 1, padded); the last row is the bias
+    real* out,                                                 # OUT (rows, padded)
+) noexcept nogil:
+    cdef index padded = padded_stride(columns)
+    return Product(
+        block, stride, 1, weights, padded, weights + depth * padded, 0, out, padded, rows, columns, depth, 1, 1, False
+    )
+
+
+cdef real* pack_affine(Scratch scratch, const real[:, ::1] weights, const real[::1] bias, real spare) except NULL:
+    """Lay out weights (columns, depth) and a bias for affine_map. Spare lanes score `spare`."""
+    cdef index j, columns = weights.shape[0], depth = weights.shape[1], padded = padded_stride(columns)
+    cdef real* packed = scratch.zeros((depth + 1) * padded)
+    require(columns > 0 and bias.shape[0] == columns)
+    transpose(&weights[0, 0], depth, packed, padded, columns, depth)
+    for j in range(padded):
+        packed[depth * padded + j] = bias[j] if j < columns else spare
+    return packed

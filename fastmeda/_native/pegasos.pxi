@@ -1,0 +1,186 @@
+# Pegasos for many one-vs-all problems in one reading of the data.
+#
+# With eta_t = 1 / (1 + lambda t), the shrinking factors telescope: w_t = eta_t v_t, where v_t is the plain
+# sum of y x over the margin violations so far. For a block of samples, the scores against v and the block's
+# own Gram matrix are enough to replay the sequential algorithm exactly. Threads take slices of the features,
+# whose partial products are added in a fixed order.
+
+cdef enum:
+    DOT_COLUMNS = 6
+    MOST_BLOCK = 48
+
+
+cdef struct Pegasos:
+    Rows source
+    const real* centre
+    real gain
+    index problems, stride, slice_width, block_size  # stride: the width padded to whole cache lines
+    real* sums          # (problems, stride): v
+    real* block         # (slices, block_size, slice_width + 16)
+    real* products      # (slices, problems + block_size, block_size): scores, then the Gram matrix
+    real* coefficients  # (problems, block_size): y times the cost, for each violation of the last block
+    int32_t* violators  # (problems, block_size + 1): their number, then their places in the block
+
+
+cdef void dot_products(
+    const real* a, index a_stride, index rows, const real* b, index b_stride, index columns, index depth,
+    real* out, index out_stride, bint upper,
+) noexcept nogil:
+    """out[i, j] = <a[i], b[j]>; if `upper`, at least for j > i. The depth is in whole vectors."""
+    cdef vreal sums[4][DOT_COLUMNS]
+    cdef vreal left[4]
+    cdef vreal right
+    cdef const real* a_rows[4]
+    cdef const real* b_rows[DOT_COLUMNS]
+    cdef index i, j, d
+    cdef int r, c
+    for i from 0 <= i < rows by DOT_ROWS:
+        for r in range(DOT_ROWS):
+            a_rows[r] = a + min(i + r, rows - 1) * a_stride
+        for j from (i + 1 if upper else 0) <= j < columns by DOT_COLUMNS:
+            for c in range(DOT_COLUMNS):
+                b_rows[c] = b + min(j + c, columns - 1) * b_stride
+                for r in range(DOT_ROWS):
+                    sums[r][c] = v_splat(0)
+            for d from 0 <= d < depth by LANES:
+                for r in range(DOT_ROWS):
+                    left[r] = v_load(a_rows[r] + d)
+                for c in range(DOT_COLUMNS):
+                    right = v_load(b_rows[c] + d)
+                    for r in range(DOT_ROWS):
+                        sums[r][c] = sums[r][c] + left[r] * right
+            for r in range(DOT_ROWS):
+                for c in range(DOT_COLUMNS):
+                    if i + r < rows and j + c < columns:
+                        out[(i + r) * out_stride + j + c] = v_first(v_total(sums[r][c]))
+
+
+cdef void advance_slice(const Pegasos* p, index part, const index* rows, index count) noexcept nogil:
+    """On one slice of the features: apply the last block's updates, then load and score the next block."""
+    cdef index first = part * p.slice_width, depth = min(p.slice_width, p.stride - first), pitch = p.slice_width + 16
+    cdef index size = p.block_size, c, i, j
+    cdef real* block = p.block + part * size * pitch
+    cdef real* products = p.products + part * (p.problems + size) * size
+    cdef const int32_t* violators
+    cdef const real* coefficients
+    cdef real* sums
+    cdef vreal total
+    for c in range(p.problems):
+        violators, coefficients = p.violators + c * (size + 1), p.coefficients + c * size
+        sums = p.sums + c * p.stride + first
+        for j from 0 <= j < (depth if violators[0] else 0) by LANES:
+            total = v_load(sums + j)
+            for i in range(violators[0]):
+                total = total + v_splat(coefficients[i]) * v_load(block + violators[i + 1] * pitch + j)
+            v_store(sums + j, total)
+    for i in range(count):
+        load_row(&p.source, rows[i], first, min(depth, p.source.width - first), p.centre + first, p.gain,
+                 block + i * pitch)
+    dot_products(p.sums + first, p.stride, p.problems, block, pitch, count, depth, products, size, False)
+    dot_products(block, pitch, count, block, pitch, count, depth, products + p.problems * size, size, True)
+
+
+cdef void replay(
+    const Pegasos* p, index slices, index count, double t,
+    const real* targets,    # IN  (count, problems): y times the sample's cost
+    const double* alphas, double bias_rate,
+    double* biases, double* losses,
+) noexcept nogil:
+    cdef index size = p.block_size, area = (p.problems + size) * size, c, i, j
+    cdef const real* gram = p.products + p.problems * size
+    cdef double rates[MOST_BLOCK + 1]
+    cdef double margin
+    cdef int32_t* violators
+    cdef real* scores
+    cdef real target
+    for i in range(1, slices):
+        for j in range(area):
+            p.products[j] += p.products[i * area + j]
+    for c in range(p.problems):
+        if c == 0 or alphas[c] != alphas[c - 1]:
+            for i in range(count + 1):
+                rates[i] = 1 / (1 + alphas[c] * (t + i))
+        scores, violators = p.products + c * size, p.violators + c * (size + 1)
+        violators[0] = 0
+        for i in range(count):
+            target = targets[i * p.problems + c]
+            margin = (rates[i] * scores[i] + biases[c]) * (1 if target > 0 else -1)
+            if margin < 1 and target != 0:
+                losses[c] += fabs(target) * (1 - margin)
+                biases[c] += bias_rate * rates[i + 1] * target
+                p.coefficients[c * size + violators[0]] = target
+                violators[0] += 1
+                violators[violators[0]] = i
+                for j in range(i + 1, count):
+                    scores[j] += target * gram[i * size + j]
+
+
+cdef void advance(const Pegasos* p, index slices, const index* rows, index count, int threads) noexcept nogil:
+    cdef index part
+    if threads == 1:  # even a team of one costs more than a block of narrow rows
+        for part in range(slices):
+            advance_slice(p, part, rows, count)
+    else:
+        for part in prange(slices, num_threads=threads, schedule="static"):
+            advance_slice(p, part, rows, count)
+
+
+def pegasos_steps(
+    X, const index[::1] rows, const real[:, ::1] targets, const real[::1] centre, double gain,
+    const double[::1] alphas, double bias_rate, double t, index block_size,
+    real[:, ::1] sums, double[::1] biases, double[::1] losses, int threads,
+):
+    """Feed X[rows], as (x - centre) gain, to every problem. `t` samples came before them."""
+    cdef Rows source = rows_of(X)
+    cdef index problems = sums.shape[0], stride = sums.shape[1], n = rows.shape[0], first = 0, count
+    require(stride == round_up(source.width, 16) and centre.shape[0] == source.width and 0 < block_size <= MOST_BLOCK)
+    require(targets.shape[0] == n and targets.shape[1] == problems)
+    require(alphas.shape[0] == biases.shape[0] == losses.shape[0] == problems)
+    cdef index slices = 1 if stride <= 1024 else round_up((stride + 2047) // 2048, 2)
+    cdef index slice_width = round_up((stride + slices - 1) // slices, 16)
+    slices = (stride + slice_width - 1) // slice_width
+    threads = min(threads, slices)
+    cdef Scratch scratch = Scratch()
+    cdef real* block = scratch.reals(slices * block_size * (slice_width + 16))
+    cdef Pegasos p = Pegasos(
+        source, &centre[0], gain, problems, stride, slice_width, block_size, &sums[0, 0], block,
+        scratch.zeros(slices * (problems + block_size) * block_size), scratch.reals(problems * block_size),
+        <int32_t*>scratch.zeros(problems * (block_size + 1)),
+    )
+    with nogil:
+        # Only the last slice has columns past the data's width.
+        memset(block + (slices - 1) * block_size * (slice_width + 16), 0, block_size * (slice_width + 16) * sizeof(real))
+        while first < n:
+            count = min(block_size, n - first)
+            advance(&p, slices, &rows[first], count, threads)
+            replay(&p, slices, count, t + first, &targets[first, 0], &alphas[0], bias_rate, &biases[0], &losses[0])
+            first += count
+        advance(&p, slices, NULL, 0, threads)
+
+
+def blend_rows(real[:, ::1] average, const real[:, ::1] sums, const double[::1] rates, double share, int threads):
+    """average += share (rates sums - average), row by row."""
+    cdef index c, j
+    cdef real keep = 1 - share, weight
+    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == sums.shape[1])
+    for c in prange(sums.shape[0], nogil=True, num_threads=threads):
+        weight = share * rates[c]
+        for j in range(sums.shape[1]):
+            average[c, j] = keep * average[c, j] + weight * sums[c, j]
+
+
+def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1] sums, double[::1] squares, int threads):
+    """Add the column sums of X[rows] - anchor, and of its squares."""
+    cdef Rows source = rows_of(X)
+    cdef index first, width, i, j
+    require(anchor.shape[0] == sums.shape[0] == squares.shape[0] == source.width)
+    cdef Scratch scratch = Scratch()
+    cdef real* lines = scratch.reals(threads * 2048)
+    cdef real* line
+    for first in prange(0, source.width, 2048, nogil=True, num_threads=threads):
+        line, width = lines + threadid() * 2048, min(2048, source.width - first)
+        for i in range(rows.shape[0]):
+            load_row(&source, rows[i], first, width, &anchor[first], 1, line)
+            for j in range(width):
+                sums[first + j] += line[j]
+                squares[first + j] += <double>line[j] * <double>line[j]

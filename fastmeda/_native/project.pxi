@@ -1,0 +1,60 @@
+# Row-wise maps of descriptors: the RootSIFT map and linear projection, a cache-sized block at a time.
+
+cdef enum:
+    ROW_BLOCK = 48  # a multiple of every tile height
+
+
+cdef void take_root(real* row, index padded) noexcept nogil:
+    """x -> sign(x) sqrt(|x| / sum |x|), in place. The padding is zero, and a zero row stays zero."""
+    cdef vreal x, total = v_splat(0)
+    cdef index j
+    for j from 0 <= j < padded by LANES:
+        total = total + v_abs(v_load(row + j))
+    total = v_splat(1) / v_max(v_total(total), v_splat(1e-30))
+    for j from 0 <= j < padded by LANES:
+        x = v_load(row + j)
+        v_store(row + j, v_with_sign(v_sqrt(v_abs(x) * total), x))
+
+
+def root_descriptors(values):
+    cdef Rows source = rows_of(values)
+    cdef index i, padded = round_up(source.width, LANES)
+    cdef Scratch scratch = Scratch()
+    cdef real* zeros = scratch.zeros(padded)
+    cdef real* row = scratch.zeros(padded)
+    result = np.empty((source.count, source.width), REAL)
+    cdef real[:, ::1] out = result
+    with nogil:
+        for i in range(source.count):
+            load_row(&source, i, 0, source.width, zeros, 1, row)
+            take_root(row, padded)
+            memcpy(&out[i, 0], row, source.width * sizeof(real))
+    return result
+
+
+def project(values, const real[::1] centre, const real[:, ::1] axes, const real[::1] bias, bint root, int threads):
+    """(values - centre) axes^T + bias, with the root map before the product if asked."""
+    cdef Rows source = rows_of(values)
+    cdef index width = source.width, n_axes = axes.shape[0], stride = padded_stride(width)
+    cdef index padded = padded_stride(n_axes), share = ROW_BLOCK * (stride + padded), first, count, i, j
+    require(centre.shape[0] == width and axes.shape[1] == width)
+    cdef Scratch scratch = Scratch()
+    cdef real* weights = pack_affine(scratch, axes, bias, 0)
+    cdef real* blocks = scratch.zeros(threads * share)
+    cdef real* block
+    cdef real* projected
+    result = np.empty((source.count, n_axes), REAL)
+    cdef real[:, ::1] out = result
+    for first in prange(0, source.count, ROW_BLOCK, nogil=True, num_threads=threads):
+        block, count = blocks + threadid() * share, min(<index>ROW_BLOCK, source.count - first)
+        projected = block + ROW_BLOCK * stride
+        for i in range(count):
+            load_row(&source, first + i, 0, width, &centre[0], 1, block + i * stride)
+        if root:
+            for i in range(count):
+                take_root(block + i * stride, round_up(width, LANES))
+        multiply(affine_map(block, stride, count, width, weights, n_axes, projected))
+        for i in range(count):
+            for j from 0 <= j < n_axes by LANES:  # a whole vector may spill into the block's next row
+                v_store_some(&out[first + i, j], v_load(projected + i * padded + j), (count - i) * n_axes - j)
+    return result

@@ -1,0 +1,112 @@
+# The SVM dual by sequential minimal optimisation, with second-order choice of the pair (Fan, Chen and Lin).
+#
+# With beta = y alpha in [low, high], maximise y.beta - beta'K beta / 2 subject to sum beta = 0.
+# The gradient is g = y - K beta. Each step raises beta_i and lowers beta_j by the same amount.
+
+ctypedef fused gram_entry:
+    float
+    double
+
+
+cdef struct Choice:
+    vreal value, place
+
+
+cdef inline vreal load_gram(const gram_entry* row, index t, index n) noexcept nogil:
+    cdef real tail[16]
+    cdef index i
+    if t + LANES > n:
+        for i in range(LANES):
+            tail[i] = row[t + i] if t + i < n else 0
+        return v_load(tail)
+    if gram_entry is float:
+        return v_load_floats(row + t)
+    else:
+        return v_load(row + t)
+
+
+cdef inline void consider(Choice* best, vreal value, vreal place) noexcept nogil:
+    best.place = v_if_greater(value, best.value, place, best.place)
+    best.value = v_max(value, best.value)
+
+
+cdef inline index chosen(Choice best) noexcept nogil:
+    """The lowest place among the best values."""
+    return <index>-v_first(v_largest(v_if_greater(v_largest(best.value), best.value, v_splat(-INFINITY), -best.place)))
+
+
+cdef bint improve(
+    const gram_entry* gram, index n,       # IN  (n, n)
+    const real* diagonal,                  # IN  (padded,)
+    const double* bounds,                  # IN  (n,): y times the cost, so beta lies between this and 0
+    double* beta,                          # IN OUT (n,)
+    real* gradient,                        # IN OUT (padded,)
+    real* rise, real* fall,                # scratch (padded,): 0 where beta can move that way, else -inf
+    double tolerance, index steps,
+) noexcept nogil:
+    """Take at most `steps` steps. Returns whether the optimality gap is under the tolerance."""
+    cdef vreal g, place, gap, curvature, lowest, top, own, move, zero = v_splat(0)
+    cdef Choice best
+    cdef index t, i = 0, j = 0, _
+    cdef double step = 0, room_i, room_j
+    for t in range(round_up(n, LANES)):
+        rise[t] = 0 if t < n and beta[t] < max(bounds[t], 0) else -INFINITY
+        fall[t] = 0 if t < n and beta[t] > min(bounds[t], 0) else -INFINITY
+    for _ in range(steps + 1):
+        best, lowest, place, move = Choice(v_splat(-INFINITY), zero), v_splat(-INFINITY), v_lane_numbers(), v_splat(step)
+        for t from 0 <= t < n by LANES:
+            g = v_load(gradient + t) - move * (load_gram(gram + i * n, t, n) - load_gram(gram + j * n, t, n))
+            v_store(gradient + t, g)
+            consider(&best, g + v_load(rise + t), place)
+            lowest, place = v_max(lowest, v_load(fall + t) - g), place + v_splat(LANES)
+        top = v_largest(best.value)
+        if not v_first(top + v_largest(lowest)) >= tolerance:
+            return True
+        if _ == steps:
+            break
+        i = chosen(best)
+        best, place, own = Choice(v_splat(-1), zero), v_lane_numbers(), v_splat(diagonal[i])
+        for t from 0 <= t < n by LANES:
+            gap = v_max(top - v_load(gradient + t), zero)
+            curvature = v_max(own + v_load(diagonal + t) - v_splat(2) * load_gram(gram + i * n, t, n), v_splat(1e-12))
+            consider(&best, gap * gap / curvature + v_load(fall + t), place)
+            place = place + v_splat(LANES)
+        j = chosen(best)
+        room_i, room_j = max(bounds[i], 0) - beta[i], beta[j] - min(bounds[j], 0)
+        step = (gradient[i] - gradient[j]) / max(diagonal[i] + diagonal[j] - 2.0 * gram[i * n + j], 1e-12)
+        step = min(step, room_i, room_j)
+        beta[i] = max(bounds[i], 0) if step == room_i else beta[i] + step
+        beta[j] = min(bounds[j], 0) if step == room_j else beta[j] - step
+        rise[i], fall[i] = -INFINITY if step == room_i else 0, 0
+        rise[j], fall[j] = 0, -INFINITY if step == room_j else 0
+    return False
+
+
+def smo_steps(
+    gram, const double[:, ::1] bounds, double[:, ::1] beta, double[:, ::1] gradient, uint8_t[::1] solved,
+    double tolerance, index steps, int threads,
+):
+    """Advance every unsolved problem (a row of bounds, beta and gradient) on one shared Gram matrix."""
+    cdef Rows matrix = rows_of(gram)
+    cdef index n = matrix.count, padded = round_up(n, LANES), problems = bounds.shape[0], p
+    require(matrix.width == n and matrix.itemsize >= 4 and (n < 2 or matrix.stride == n * matrix.itemsize))
+    require(bounds.shape[1] == beta.shape[1] == gradient.shape[1] == n)
+    require(beta.shape[0] == gradient.shape[0] == solved.shape[0] == problems)
+    cdef Scratch scratch = Scratch()
+    cdef real* diagonal = scratch.zeros(padded)
+    cdef real* work = scratch.zeros(threads * 3 * padded)
+    cdef real* own
+    for p in range(n):
+        load_row(&matrix, p, p, 1, work, 1, diagonal + p)
+    for p in prange(problems, nogil=True, num_threads=threads, schedule="dynamic"):
+        if solved[p]:
+            continue
+        own = work + threadid() * 3 * padded
+        memcpy(own, &gradient[p, 0], n * sizeof(real))
+        if matrix.itemsize == 4:
+            solved[p] = improve(<const float*>matrix.data, n, diagonal, &bounds[p, 0], &beta[p, 0],
+                                own, own + padded, own + 2 * padded, tolerance, steps)
+        else:
+            solved[p] = improve(<const double*>matrix.data, n, diagonal, &bounds[p, 0], &beta[p, 0],
+                                own, own + padded, own + 2 * padded, tolerance, steps)
+        memcpy(&gradient[p, 0], own, n * sizeof(real))

@@ -1,0 +1,136 @@
+"""The commands and their options. Each loads its implementation only when it runs, so that --help is quick."""
+
+import ast
+import contextlib
+import importlib
+import logging
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from fastmeda import __version__
+
+_METHODS = "meda, multi-meda, bow, fusion, gaussian, fisher, vlad or best"
+_EXISTING = click.Path(exists=True)
+_FILE = click.Path(exists=True, dir_okay=False)
+_COUNT = click.IntRange(min=1)
+
+
+def _parse_value(text: str) -> Any:
+    with contextlib.suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    return tuple(map(_parse_value, text.split(","))) if "," in text else text
+
+
+def _parse_settings(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"expected NAME=VALUE, not {wrong[0]!r}")
+    return {name.strip().replace("-", "_"): _parse_value(text) for name, text in (p.split("=", 1) for p in pairs)}
+
+
+def _option(*names: str, **details: Any) -> click.Option:
+    return click.Option(names, **details)
+
+
+_MODEL = click.Argument(["model"], type=_FILE)
+_DATA = click.Argument(["data"], type=_EXISTING)
+_INPUTS = click.Argument(["inputs"], nargs=-1, required=True, type=_EXISTING, metavar="INPUT...")
+_METHOD = _option("--method", metavar="NAME", help=f"{_METHODS}.  [default: gaussian]")
+_JSON = _option("--json", "as_json", is_flag=True, help="Print JSON, with measures as fractions.")
+_REPORT = _option("--report", type=click.Path(dir_okay=False), help="Write a self-contained HTML report.")
+_READING = [
+    _option("--root", type=click.Path(exists=True, file_okay=False), help="Where a table's paths start."),
+    _option("--concepts", type=_FILE, help="The column names of a concept table that has no header."),
+    _option("--skip-bad", is_flag=True, help="Name and leave out unreadable files, instead of stopping."),
+]
+_SCHEDULER = _option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+_RUNNING = [
+    _option(
+        *("--set", "settings"),
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_parse_settings,
+        help="Set a parameter of the method, such as C=1,10,100 or pyramid=1,2,3x1. Repeatable.",
+    ),
+    _option("--seed", type=click.IntRange(0, 2**32 - 1), help="The random seed.  [default: 0]"),
+    _option("--threads", type=_COUNT, help="Threads to use.  [default: all cores]"),
+    _option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors."),
+]
+
+
+def _runner(module: str, function: str) -> Callable[..., None]:
+    def run(*, threads: Any = None, quiet: bool = False, scheduler: Any = None, seed: Any = None, **given: Any) -> None:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("fastmeda").setLevel(logging.WARNING if quiet else logging.INFO)
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its errors come back as ours
+        os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+        if threads:
+            os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], str(threads)))
+        if seed is not None:
+            given["settings"]["random_state"] = seed
+        from fastmeda.cli.common import running
+
+        with running(threads, scheduler):
+            getattr(importlib.import_module(f"fastmeda.cli.{module}"), function)(**given)
+
+    return run
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def commands() -> None:
+    """Image signatures and classifiers on ordinary CPUs.
+
+    DATA is a folder of class folders, a table of paths and labels, or a feature store.
+    The files are images, or .npy descriptor sets.
+    """
+
+
+def _add(name: str, module: str, summary: str, *params: click.Parameter) -> None:
+    commands.add_command(click.Command(name, callback=_runner(module, name), params=list(params), help=summary))
+
+
+_add("demo", "demo", "Train and test on scikit-learn's handwritten digits.", _METHOD, *_RUNNING)
+_add(
+    *("train", "train", "Train a model on DATA.", _DATA),
+    _option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model file to write."),
+    *(_METHOD, *_READING, _SCHEDULER, *_RUNNING),
+)
+_add(
+    *("predict", "predict", "Print CSV predictions for files, folders, tables or stores.", _MODEL, _INPUTS),
+    _option("-k", "--top-k", type=_COUNT, default=1, help="Rows for each image, best first (single-label models)."),
+    *(*_READING, _SCHEDULER, *_RUNNING),
+)
+_add("evaluate", "predict", "Measure a model on DATA.", _MODEL, _DATA, _JSON, _REPORT, *_READING, _SCHEDULER, *_RUNNING)
+_add(
+    *("encode", "train", "Write DATA's signatures to a feature store, or resume one.", _DATA),
+    _option("-o", "--output", required=True, type=click.Path(file_okay=False), help="The store's folder."),
+    _METHOD,
+    _option("--model", type=_EXISTING, help="Use the encoder of this model, or of this store."),
+    _option("--dtype", type=click.Choice(["float32", "float16"]), default="float32", show_default=True),
+    *(*_READING, _SCHEDULER, *_RUNNING),
+)
+_add(
+    *("compare", "compare", "Compare methods on the same splits of DATA.", _DATA),
+    _option("--methods", default="meda,multi-meda,bow,gaussian,fisher", show_default=True, help=f"Any of {_METHODS}."),
+    _option("--train-per-class", type=_COUNT, help="[default: half]"),
+    _option("--test-per-class", type=_COUNT, help="At most so many.  [default: the rest]"),
+    _option("--runs", type=_COUNT, help="Random splits.  [default: 3]"),
+    _option("--test", type=_EXISTING, help="A fixed test set; DATA is then all for training."),
+    *(_JSON, _REPORT, *_READING, _SCHEDULER, *_RUNNING),
+)
+_add(
+    *("rank", "rank", "Order images, or the shots of videos, for each concept.", _MODEL, _INPUTS),
+    _option("--concept", "chosen", multiple=True, help="Only this concept. Repeatable."),
+    _option("--top", type=_COUNT, help="Rows for each concept.  [default: all]"),
+    _option("--interval", type=click.FloatRange(min=0.01), default=2.0, show_default=True, help="Seconds in a shot."),
+    _option("--shots", type=_FILE, help="Shot boundaries instead: lines of [video,] start [, end]."),
+    _option("--format", "layout", type=click.Choice(["csv", "trec"]), default="csv", show_default=True),
+    *(*_READING, _SCHEDULER, *_RUNNING),
+)
+_add(
+    *("score", "rank", "Measure a TREC run against judgements: AP and inferred AP."),
+    *(click.Argument(["run"], type=_FILE), click.Argument(["judgements"], type=_FILE), _JSON),
+)

@@ -1,0 +1,131 @@
+"""`rank` and `score`."""
+
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmeda import metrics
+from fastmeda._core.checks import Array
+from fastmeda._core.parallel import thread_count
+from fastmeda._core.progress import log, with_progress
+from fastmeda.cli import common
+from fastmeda.cli.predict import scored_files
+from fastmeda.io.folders import INPUT_SUFFIXES, suffix
+from fastmeda.io.images import UnreadableFileError
+from fastmeda.io.tables import as_text_cell
+from fastmeda.io.trec import read_judgements, read_run, trec_name
+from fastmeda.io.video import VIDEO_SUFFIXES, Span, read_boundaries, read_shots
+from fastmeda.models.evaluation import class_scores
+from fastmeda.models.staged import StagedClassifier
+
+
+class Document(NamedTuple):
+    path: str
+    shot: int | str = ""
+    start: str = ""
+    end: str = ""
+
+    @property
+    def name(self) -> str:
+        return trec_name(f"{self.path}#{self.shot}" if self.shot else self.path)
+
+
+def _spans(shots: str | None, videos: list[str]) -> list[list[Span] | None]:
+    if shots is None:
+        return [None] * len(videos)
+    listed, spans = read_boundaries(shots), list[list[Span] | None]()
+    names = [os.path.basename(video) for video in videos]
+    if len(set(names)) < len(names):
+        raise ValueError("two videos have the same file name, which a boundary list cannot tell apart")
+    for name in names:
+        keys = [name, os.path.splitext(name)[0], *([""] if len(videos) == 1 else [])]
+        spans.append(next((listed[key] for key in keys if key in listed), None))
+        if spans[-1] is None:
+            raise ValueError(f"{shots} lists no shots of {name}; with several videos, start each line with the name")
+    return spans
+
+
+def _scored_shots(
+    model: StagedClassifier, video: str, spans: list[Span] | None, interval: float
+) -> Iterator[tuple[list[Document], Array]]:
+    shots = read_shots(video, spans, interval=interval)
+    batches = iter(lambda: list(itertools.islice(shots, 8 * thread_count())), [])
+    for batch in with_progress(batches, None, os.path.basename(video), "shot"):
+        scores = np.concatenate(list(model.score_batches([shot.keyframe for shot in batch])))
+        documents = [Document(video, shot.number, f"{shot.start:.3f}", f"{shot.end:.3f}") for shot in batch]
+        yield documents, class_scores(model, scores)
+
+
+def rank(
+    model: str,
+    inputs: Sequence[str],
+    chosen: Sequence[str],
+    top: int | None,
+    interval: float,
+    shots: str | None,
+    layout: str,
+    settings: dict[str, Any],
+    skip_bad: bool,
+    **tables: Any,
+) -> None:
+    loaded = common.load_model(model, settings)
+    concepts = loaded.classes_.astype(str).tolist()
+    if unknown := set(chosen) - set(concepts):
+        raise ValueError(f"the model has no concept {min(unknown)!r}; it has {', '.join(concepts)}")
+    paths, stores = common.unlabelled_inputs(inputs, suffixes=INPUT_SUFFIXES | VIDEO_SUFFIXES, **tables)
+    videos = [path for path in dict.fromkeys(paths) if suffix(path) in VIDEO_SUFFIXES]
+    spans, files = _spans(shots, videos), [path for path in dict.fromkeys(paths) if suffix(path) not in VIDEO_SUFFIXES]
+    found = [(list(map(Document, names)), scores) for names, scores in scored_files(loaded, files, stores, skip_bad)]
+    for video, own_spans in zip(videos, spans, strict=True):
+        try:
+            found += _scored_shots(loaded, video, own_spans, interval)
+        except UnreadableFileError as error:
+            if not skip_bad:
+                raise
+            log.warning("Skipped: %s", error)
+    if not found:
+        raise ValueError("no file is readable")
+    documents, scores = [each for batch, _ in found for each in batch], np.concatenate([each for _, each in found])
+    _print_rankings(documents, {name: scores[:, concepts.index(name)] for name in chosen or concepts}, top, layout)
+
+
+def _print_rankings(documents: list[Document], scores: dict[str, Array], top: int | None, layout: str) -> None:
+    row_of = {document.name: row for row, document in enumerate(documents)}
+    if len(row_of) < len(documents):
+        twice = next(each for row, each in enumerate(documents) if row_of[each.name] != row)
+        raise ValueError(f"two inputs share the name {twice.name}")
+    writer = common.csv_output()
+    if layout == "csv":
+        writer.writerow(["concept", "rank", "path", "shot", "start", "end", "score"])
+    for concept, column in scores.items():
+        for place, name in enumerate(metrics.ranking(dict(zip(row_of, column, strict=True)))[:top], 1):
+            (path, *timing), value = documents[row_of[name]], str(np.float32(column[row_of[name]]))
+            if layout == "csv":
+                writer.writerow([as_text_cell(concept), place, as_text_cell(path), *timing, value])
+            else:
+                print(trec_name(concept), "Q0", name, place, value, "fastmeda")
+
+
+def score(run: str, judgements: str, as_json: bool) -> None:
+    ranked, judged = read_run(run), read_judgements(judgements)
+    if not any(set(ranked[topic]) & set(judged.get(topic, ())) for topic in ranked):
+        raise ValueError(f"{judgements} judges no document of {run}; topics and document names must be spelt alike")
+    functions = {"map": metrics.trec_average_precision, "inferred_map": metrics.inferred_average_precision}
+    each = {topic: {key: f(ranked[topic], judged.get(topic, {})) for key, f in functions.items()} for topic in ranked}
+    scored = {topic: values for topic, values in each.items() if not math.isnan(values["map"])}
+    if not scored:
+        raise ValueError(f"{judgements} has no relevant document for any topic of {run}")
+    means = {key: float(np.mean([values[key] for values in scored.values()])) for key in functions}
+    empty = [topic for topic in each if topic not in scored]
+    if as_json:
+        print(json.dumps({**means, "per_class": scored, "without_positives": empty}, indent=2))
+        return
+    rows = [
+        [name, *(f"{value:.4f}" for value in values.values())] for name, values in [*scored.items(), ("mean", means)]
+    ]
+    common.print_table([["topic", "AP", "inferred AP"], *([topic, "no positives", ""] for topic in empty), *rows])

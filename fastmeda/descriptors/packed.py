@@ -1,0 +1,66 @@
+"""Many images' descriptors in one array, in memory or on disk."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastmeda._core.checks import Array, as_matrix
+from fastmeda._core.files import PathLike, atomic_file, npy_header
+from fastmeda.descriptors.sets import Descriptors
+
+
+class PackedDescriptors:
+    """Many sets in one array, such as a memory map: set i is values[offsets[i] : offsets[i + 1]], without a copy."""
+
+    def __init__(
+        self, values: Array, offsets: Any, xy: Array | None = None, scale: Array | None = None, image_sizes: Any = None
+    ) -> None:
+        self.all = Descriptors(as_matrix("values", values), xy, scale)
+        self.offsets, self.image_sizes = np.asarray(offsets), image_sizes
+        steps = np.diff(self.offsets, prepend=0, append=len(values))
+        if self.offsets.ndim != 1 or self.offsets.dtype.kind not in "iu" or (steps < 0).any():
+            raise ValueError(f"offsets must be integers that never fall, from 0 to at most {len(values)}")
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Descriptors:
+        index = range(len(self))[index]
+        found = self.all.take(slice(self.offsets[index], self.offsets[index + 1]))
+        size = None if self.image_sizes is None else tuple(map(int, self.image_sizes[index]))
+        return dataclasses.replace(found, image_size=size)  # type: ignore[arg-type]
+
+    @classmethod
+    def open(cls, folder: PathLike) -> "PackedDescriptors":
+        """Map a folder that `DescriptorSequence.cache` wrote."""
+        offsets = np.load(Path(folder, "offsets.npy"))
+        parts = {file.stem: np.load(file, mmap_mode="r") for name in _PARTS if (file := Path(folder, name)).exists()}
+        return cls(offsets=offsets, **parts)
+
+
+_PARTS = ("values.npy", "xy.npy", "scale.npy", "image_sizes.npy")
+
+
+def write_packed(folder: PathLike, sets: Iterable[Descriptors]) -> None:
+    """The offsets are written last, so an unfinished folder does not open."""
+    Path(folder).mkdir(parents=True)
+    offsets, layouts = [0], dict[str, tuple[int, Array]]()
+    for found in sets:
+        size = None if found.image_size is None else [found.image_size]
+        for name, part in zip(_PARTS, (found.values, found.xy, found.scale, size), strict=True):
+            if part is not None:
+                rows, like = layouts.get(name, (0, np.asarray(part)[:0].copy()))
+                block = np.asarray(part).astype(like.dtype, casting="safe", copy=False)
+                with open(Path(folder, name), "ab") as file:
+                    file.write(b"" if name in layouts else npy_header(like.shape, like.dtype))
+                    file.write(np.concatenate([like, block]).tobytes())
+                layouts[name] = rows + len(block), like
+        offsets.append(offsets[-1] + len(found))
+    for name, (rows, like) in layouts.items():
+        with open(Path(folder, name), "r+b") as header:
+            header.write(npy_header((rows, *like.shape[1:]), like.dtype))
+    with atomic_file(Path(folder, "offsets.npy")) as index:
+        np.save(index, np.array(offsets))

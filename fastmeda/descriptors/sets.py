@@ -1,0 +1,61 @@
+"""One image's descriptors."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+
+from fastmeda._core.checks import Array, as_matrix, as_real
+from fastmeda.io.arrays import read_descriptors
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Descriptors:
+    """A set of local descriptors.
+
+    values:     (m, k)
+    xy:         (m, 2), each centre's column and row in pixels; (0, 0) is the middle of the top left pixel
+    scale:      (m,), in pixels: the bin size for dense descriptors, the diameter for keypoints
+    image_size: (width, height) of the image that was described, after any shrinking
+    """
+
+    values: Array
+    xy: Array | None = None
+    scale: Array | None = None
+    image_size: tuple[int, int] | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype, copy=copy)
+
+    def with_values(self, values: Array) -> "Descriptors":
+        return Descriptors(values, self.xy, self.scale, self.image_size)
+
+    def take(self, rows: Any) -> "Descriptors":
+        xy, scale = (None if part is None else np.asarray(part)[rows] for part in (self.xy, self.scale))
+        return Descriptors(self.values[rows], xy, scale, self.image_size)
+
+    def places(self, purpose: str) -> tuple[Array, int, int]:
+        """Checked float32 `xy`, and the image's width and height."""
+        if self.xy is None or self.image_size is None:
+            raise ValueError(f"{purpose} needs positions: pass Descriptors with xy and image_size, not bare arrays")
+        xy = np.ascontiguousarray(self.xy, np.float32)
+        if xy.shape != (len(self), 2) or not np.isfinite(xy).all():
+            raise ValueError(f"xy must be finite and of shape ({len(self)}, 2); its shape is {xy.shape}")
+        if len(self.image_size) != 2 or not min(self.image_size) > 0:
+            raise ValueError(f"image_size must be a positive (width, height), not {self.image_size}")
+        return xy, *self.image_size
+
+
+def as_descriptors(item: Any, width: int | None = None) -> Descriptors:
+    """A set, bare array or .npy path, with values that kernels can read: C-ordered uint8, float32 or float64."""
+    from_file = isinstance(item, str | os.PathLike)
+    values = read_descriptors(item) if from_file else item.values if isinstance(item, Descriptors) else item
+    values = as_matrix("each descriptor set in X", values)
+    if width is not None and values.shape[1] != width:
+        raise ValueError(f"{item if from_file else 'X'} has descriptors of width {values.shape[1]}, not {width}")
+    values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))
+    return item.with_values(values) if isinstance(item, Descriptors) else Descriptors(values)

@@ -1,0 +1,1 @@
+"""Descriptor sets to fixed-length signatures."""

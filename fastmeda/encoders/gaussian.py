@@ -1,0 +1,123 @@
+"""Gaussians of local descriptors (Serra, Grana, Manfredi and Cucchiara)."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from fastmeda import _native
+from fastmeda._core.checks import Array, check_choice, check_positive, finite_matrix, not_finite
+from fastmeda._core.model_file import saved_as
+from fastmeda._core.parallel import thread_count
+from fastmeda.descriptors.sampling import Sample
+from fastmeda.encoders.base import VectorEncoder
+from fastmeda.encoders.pyramid import Tiles
+
+LOG_TOLERANCE = 1e-3  # on the eigenvalues of the logarithm
+_UNIT_SPREAD = 0.5**0.5  # of unit-norm SIFT about its mean, for which eps and mean_weight are stated
+
+
+def write_log_triangles(matrices: Array, out: Array) -> None:
+    """out[c] = the upper triangle of log(I + matrices[c]), times sqrt(2) off the diagonal. Reads lower triangles."""
+    left: Any = range(len(matrices))
+    if matrices.dtype == np.float32:
+        left = np.flatnonzero(~_native.float32.log_triangles(matrices, out, LOG_TOLERANCE, thread_count()))
+    for cell in left:
+        lower = np.tril(matrices[cell]).astype(np.float64)
+        if not np.isfinite(lower).all():
+            raise not_finite("the covariance of X, whose values are far beyond the training descriptors' range,")
+        values, vectors = np.linalg.eigh(lower)
+        logarithm = (vectors * np.log1p(values.clip(0))) @ vectors.T
+        logarithm *= np.sqrt(2)
+        np.fill_diagonal(logarithm, logarithm.diagonal() / np.sqrt(2))
+        out[cell] = logarithm[~np.tri(len(lower), k=-1, dtype=bool)]
+
+
+@saved_as("gaussian")
+class GaussianEncoder(VectorEncoder):
+    """For each cell: the mean, then the upper triangle of the log-covariance, times sqrt(2) off the diagonal.
+
+    An empty cell has mean 0, and a cell of under two descriptors has covariance 0.
+
+    scale:       descriptors are divided by this (512 for uint8 SIFT). "auto" fits it and centres them too.
+    eps:         added to the covariance C of the scaled descriptors
+    tangent:     "identity" for log(I + C / eps). A matrix P, or "mean" for the training images' mean
+                 C + eps I, gives log(P^-1/2 (C + eps I) P^-1/2).
+    mean_weight: multiplies the mean
+    normalize:   False ignores signed_root and level_weights
+
+    The paper's signature is GaussianEncoder(pyramid=(1, 2, 4), scale=512, mean_weight=1, normalize=False).
+    """
+
+    def __init__(
+        self,
+        pyramid: Any = (1,),
+        *,
+        tangent: Any = "identity",
+        eps: float = 1e-3,
+        scale: float | str = "auto",
+        mean_weight: float = 8.0,
+        signed_root: bool = True,
+        normalize: bool = True,
+        level_weights: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.pyramid = pyramid
+        self.tangent = tangent
+        self.eps = eps
+        self.scale = scale
+        self.mean_weight = mean_weight
+        self.signed_root = signed_root
+        self.normalize = normalize
+        self.level_weights = level_weights
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _learn(self, sample: Sample) -> int:
+        width = self.n_dims_
+        check_positive("eps", self.eps)
+        check_positive("mean_weight", self.mean_weight, zero=True)
+        if self.scale == "auto":
+            self.centre_, spread = sample.centre_and_spread()
+            self.scale_ = spread / _UNIT_SPREAD
+        else:
+            self.centre_, self.scale_ = np.zeros(width), check_positive("scale", self.scale)
+        self.tangent_ = self._learn_tangent(sample)
+        return width + width * (width + 1) // 2
+
+    def _learn_tangent(self, sample: Sample) -> Array | None:
+        width = self.n_dims_
+        if not isinstance(self.tangent, str):
+            point = finite_matrix("tangent", self.tangent)
+            if point.shape != (width, width) or not np.allclose(point, point.T) or np.linalg.eigvalsh(point)[0] <= 0:
+                raise ValueError(f"tangent must be a symmetric positive definite matrix of shape ({width}, {width})")
+            return point
+        check_choice("tangent", self.tangent, ("identity", "mean"))
+        if self.tangent == "identity":
+            return None
+        usable = [found.values for found in sample if len(found) > 1]
+        total = sum((np.cov(values / self.scale_, rowvar=False) for values in usable), np.zeros((width, width)))
+        return total / max(len(usable), 1) + self.eps * np.eye(width)
+
+    @functools.cached_property
+    def _whitening(self) -> tuple[Array, float]:
+        """W = (P / top)^-1/2, whose eigenvalues are at least 1, and log(eps / top), for P's top eigenvalue."""
+        values, vectors = np.linalg.eigh(np.asarray(self.tangent_))
+        return (vectors * np.sqrt(values[-1] / values)) @ vectors.T, float(np.log(self.eps / values[-1]))
+
+    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
+        kernels, width = _native.for_dtype(values.dtype), self.n_dims_
+        centre, members = self.centre_.astype(kernels.REAL), self._pyramid.members
+        means, ratios = kernels.cell_gaussians(
+            values, centre, 1 / self.scale_, 1 / self.eps, *tiles, members, thread_count()
+        )
+        np.multiply(means, self.mean_weight, out=cells[:, :width])
+        if self.tangent_ is None:
+            write_log_triangles(ratios, cells[:, width:])
+            return
+        whitener, shift = self._whitening[0].astype(kernels.REAL), self._whitening[1]
+        identity = np.eye(width, dtype=kernels.REAL)
+        full = np.tril(ratios) + np.tril(ratios, -1).mT + identity
+        write_log_triangles(whitener @ full @ whitener - identity, cells[:, width:])
+        cells[:, np.cumsum(np.arange(width + 1, 1, -1)) - 1] += shift  # the diagonal

@@ -1,0 +1,48 @@
+"""A diagonal Gaussian mixture. Its E-step is the Fisher kernel, which makes EM far quicker than scikit-learn's."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmeda import _native
+from fastmeda._core.checks import Array
+from fastmeda._core.parallel import thread_count
+from fastmeda.descriptors.sampling import Sample
+from fastmeda.encoders.pyramid import Tiles
+from fastmeda.encoders.vocabulary import learn_words
+
+_EM_ROUNDS = 20
+_EM_PARTS = 16  # fixed, so that sums do not depend on the thread count
+_VARIANCE_FLOOR = 0.01  # of the mean variance of a dimension; blank patches would shrink a component to a point
+
+
+class Mixture:
+    def __init__(self, weights: Array, means: Array, variances: Array) -> None:
+        self.weights, self.means, self.variances = weights, means, variances
+        self._centre = (weights @ means / weights.sum()).astype(np.float32)
+        centred = means - self._centre
+        self._table = np.hstack([centred / variances, -0.5 / variances]).astype(np.float32)
+        self._bias = (np.log(weights) - 0.5 * (np.log(variances) + centred**2 / variances).sum(1)).astype(np.float32)
+        self._centred = centred.astype(np.float32)
+
+    def statistics(self, values: Array, tiles: Tiles, threads: int) -> tuple[Array, Array]:
+        """Sums (tiles, 2, components, k) of q (x - mean) and q (x - mean)^2, and sums (tiles, components) of q."""
+        return _native.float32.mixture_statistics(
+            values, self._centre, self._table, self._bias, self._centred, *tiles, threads
+        )
+
+
+def learn_mixture(sample: Sample, size: int, random_state: Any, n_jobs: int | None) -> Mixture:
+    means = learn_words(sample, size, random_state).astype(np.float64)
+    values = sample.stacked(size, "a mixture")
+    variance = sample.centre_and_spread()[1] ** 2 / values.shape[1]
+    parts = Tiles(None, np.linspace(0, len(values), _EM_PARTS + 1).astype(np.intp))
+    # Narrow, equal components make the first round a hard assignment to the k-means words.
+    mixture = Mixture(np.full(size, 1 / size), means, np.full_like(means, 0.1 * variance))
+    for _ in range(_EM_ROUNDS):
+        sums, masses = (part.sum(0, np.float64) for part in mixture.statistics(values, parts, thread_count(n_jobs)))
+        masses += 1  # one imagined descriptor at each mean, with the overall variance, keeps small components sane
+        shift = sums[0] / masses[:, None]
+        variances = np.maximum((sums[1] + variance) / masses[:, None] - shift**2, _VARIANCE_FLOOR * variance)
+        mixture = Mixture(masses / masses.sum(), mixture.means + shift, variances)
+    return mixture

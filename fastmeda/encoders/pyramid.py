@@ -1,0 +1,73 @@
+"""Spatial pyramids. Statistics are gathered once in tiles, the finest regions that the grids cut, and added up."""
+
+import functools
+import math
+import re
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmeda import _native
+from fastmeda._core.checks import Array, check_count, check_positive
+from fastmeda.descriptors.sets import Descriptors
+
+
+class Tiles(NamedTuple):
+    """Tile t holds the descriptors order[starts[t] : starts[t + 1]]. Without an order, they stay in place."""
+
+    order: Array | None
+    starts: Array
+
+
+class Pyramid:
+    def __init__(self, grids: tuple[tuple[int, int], ...]) -> None:
+        self.level_sizes = [rows * columns for rows, columns in grids]
+        self.n_cells = sum(self.level_sizes)
+        tops, lefts = (
+            sorted({Fraction(i, n) for n in counts for i in range(n)}) for counts in zip(*grids, strict=True)
+        )
+        cell_of_tile = [
+            [math.floor(top * rows) * columns + math.floor(left * columns) for top in tops for left in lefts]
+            for rows, columns in grids
+        ]
+        self.members = np.concatenate(  # (cells, tiles)
+            [np.equal.outer(range(size), cells) for size, cells in zip(self.level_sizes, cell_of_tile, strict=True)]
+        ).view(np.uint8)
+        self._cuts = [np.array(edges[1:], float) for edges in (lefts, tops)]
+
+    def tiles(self, found: Descriptors) -> Tiles:
+        """Cell borders divide the image evenly. A centre on a border belongs to the cell right of it or below it."""
+        if self.members.shape[1] == 1:
+            return Tiles(None, np.array([0, len(found)], np.intp))
+        xy, *sides = found.places("a spatial pyramid")
+        cuts = [(fractions * side - 0.5).astype(np.float32) for fractions, side in zip(self._cuts, sides, strict=True)]
+        return Tiles(*_native.float32.group_by_tile(xy, *cuts))
+
+    def pool(self, per_tile: Array) -> Array:
+        """Rows of additive statistics: from tiles to cells."""
+        return per_tile if self.n_cells == 1 else self.members.astype(per_tile.dtype) @ per_tile
+
+    def cell_norms(self, level_weights: Any) -> Array:
+        """L2 norms of the cells, such that each level's share of a unit-norm signature follows its weight."""
+        weights = [1.0] * len(self.level_sizes) if level_weights is None else list(np.atleast_1d(level_weights))
+        if len(weights) != len(self.level_sizes):
+            raise ValueError(f"level_weights has {len(weights)} entries for {len(self.level_sizes)} pyramid levels")
+        shares = np.array([check_positive("each of level_weights", weight) for weight in weights])
+        return np.repeat(np.sqrt(shares / shares.sum() / self.level_sizes), self.level_sizes).astype(np.float32)
+
+
+_cached_pyramid = functools.lru_cache(maxsize=32)(Pyramid)
+
+
+def _parse_level(level: Any) -> tuple[int, int]:
+    if isinstance(level, str) and re.fullmatch(r"\d+[x×]\d+", level):
+        level = [int(count) for count in re.split("[x×]", level)]
+    rows, columns = level if isinstance(level, tuple | list) and len(level) == 2 else (level, level)
+    return check_count("a pyramid level's rows", rows, most=32), check_count("its columns", columns, most=32)
+
+
+def make_pyramid(levels: Any) -> Pyramid:
+    """Each level is n for n x n cells, or (rows, columns), or "3x1"."""
+    levels = levels if isinstance(levels, tuple | list | np.ndarray) and len(levels) else [levels]
+    return _cached_pyramid(tuple(map(_parse_level, levels)))

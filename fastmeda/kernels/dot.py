@@ -1,0 +1,60 @@
+"""Dot products through BLAS, in bounded pieces, so that memory maps and float16 are never copied whole."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas
+
+from fastmeda._core.checks import Array, as_real, not_finite, working_dtype
+from fastmeda._core.limits import BATCH_BYTES, batches
+
+
+def centred_columns(X: Array, centre: Array) -> Iterator[tuple[slice, Array]]:
+    """Slabs of X - centre, in one buffer. Centring keeps float32 products from cancelling."""
+    width = min(X.shape[1], max(256, BATCH_BYTES // 2 // (centre.itemsize * max(len(X), 1))))
+    buffer = np.empty(len(X) * width, centre.dtype)
+    for columns in batches(X.shape[1], 0, width):
+        slab = buffer[: len(X) * (columns.stop - columns.start)].reshape(len(X), columns.stop - columns.start)
+        yield columns, np.subtract(X[:, columns], centre[columns], out=slab, casting="same_kind")
+
+
+def centred_gram(X: Array, centre: Array) -> Array:
+    syrk = blas.get_blas_funcs("syrk", dtype=centre.dtype)
+    upper: Any = np.zeros((len(X), len(X)), centre.dtype, order="F")
+    for _, slab in centred_columns(X, centre):
+        upper = syrk(1.0, slab.T, beta=1.0, c=upper, trans=1, overwrite_c=True)
+    gram = upper.T
+    for rows in batches(len(X), 0, 128):
+        gram[rows, rows] += np.tril(gram[rows, rows], -1).T
+        gram[: rows.start, rows] = gram[rows, : rows.start].T
+    if not np.isfinite(gram.diagonal()).all():
+        raise not_finite("X")
+    return gram
+
+
+def squared_distances(X: Array, Y: Array | None, centre: Array) -> Array:
+    if Y is None:
+        products = centred_gram(X, centre)
+        of_x = of_y = products.diagonal().copy()
+    else:
+        left, right = (np.subtract(part, centre, dtype=centre.dtype) for part in (X, Y))
+        products, of_x, of_y = left @ right.T, np.einsum("ij,ij->i", left, left), np.einsum("ij,ij->i", right, right)
+        if not np.isfinite(of_x).all():
+            raise not_finite("X")
+    products *= -2
+    for rows in batches(len(X), 16 * products[0].nbytes):
+        products[rows] += of_x[rows, None] + of_y
+    return np.maximum(products, 0, out=products)
+
+
+def linear_scores(X: Array, coef: Array, intercept: Array, rows: Array | None = None) -> Array:
+    """X[rows] coef^T + intercept, in float64."""
+    scores = np.empty((len(X if rows is None else rows), len(coef)))
+    dtype = working_dtype(X, coef)
+    for batch in batches(len(scores), X.shape[1] * dtype.itemsize):
+        with np.errstate(invalid="ignore", over="ignore"):
+            scores[batch] = as_real(X[batch if rows is None else rows[batch]], dtype) @ coef.T
+    if not np.isfinite(scores).all():
+        raise not_finite("X")
+    return scores + intercept

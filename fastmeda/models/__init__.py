@@ -1,0 +1,1 @@
+"""Whole models, from images or descriptor sets to scores."""

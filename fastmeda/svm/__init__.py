@@ -1,0 +1,1 @@
+"""One-vs-all support vector machines on signatures."""

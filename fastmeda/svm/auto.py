@@ -1,0 +1,87 @@
+"""The exact SVM while it fits in memory, and Pegasos beyond."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fastmeda._core.checks import Array, check_choice, working_dtype
+from fastmeda._core.limits import allocate, batches, fits_comfortably
+from fastmeda._core.model_file import saved_as
+from fastmeda._core.progress import log, with_progress
+from fastmeda.kernels.maps import Chi2Map, LandmarkMap
+from fastmeda.svm.base import SignatureClassifier
+from fastmeda.svm.kernel_svc import KernelSVC
+from fastmeda.svm.pegasos import PegasosSVC
+from fastmeda.svm.targets import Targets
+
+
+def exact_solver_fits(count: int, length: int, itemsize: int = 4) -> bool:
+    """The signatures and their Gram matrix together."""
+    return fits_comfortably(count * (count + length) * itemsize)
+
+
+@saved_as("auto-svc")
+class AutoSVC(SignatureClassifier):
+    """Fits `exact`, a KernelSVC, or else `online`, a PegasosSVC, behind a feature map for the same kernel.
+
+    solver:      "auto", "exact" or "pegasos"; `solver_` says which ran
+    feature_map: "landmarks", "chi2" (explicit, additive), or "auto": none for the linear kernel, "chi2" for the
+                 additive chi-squared kernel, and otherwise `n_landmarks` landmarks
+    """
+
+    def __init__(
+        self,
+        exact: KernelSVC | None = None,
+        online: PegasosSVC | None = None,
+        *,
+        solver: str = "auto",
+        feature_map: str = "auto",
+        n_landmarks: int = 2048,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.exact = exact
+        self.online = online
+        self.solver = solver
+        self.feature_map = feature_map
+        self.n_landmarks = n_landmarks
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _make_map(self, exact: KernelSVC) -> Any:
+        kernel = exact.make_kernel()
+        if kernel.name == "precomputed":
+            raise ValueError("a precomputed kernel needs the exact solver")
+        if self.feature_map == "chi2" or kernel.name == "additive_chi2":
+            return Chi2Map()
+        if self.feature_map == "auto" and kernel.name == "linear":
+            return None
+        return LandmarkMap(kernel, self.n_landmarks, self.random_state)
+
+    def _fit(self, X: Array, targets: Targets, folds: Array | None) -> Array | None:
+        check_choice("solver", self.solver, ("auto", "exact", "pegasos"))
+        check_choice("feature_map", self.feature_map, ("auto", "landmarks", "chi2"))
+        exact = KernelSVC() if self.exact is None else clone(self.exact)
+        fits = exact_solver_fits(*X.shape, working_dtype(X).itemsize)
+        self.solver_ = self.solver if self.solver != "auto" else "exact" if fits else "pegasos"
+        log.info("Solver: %s, on %d signatures of %d values", self.solver_, *X.shape)
+        if self.solver_ == "exact":
+            self.map_, self.svm_ = None, exact
+            return exact.fit_out_of_fold(X, targets, folds)
+        self.map_ = self._make_map(exact)
+        self.svm_ = PegasosSVC(class_weight=exact.class_weight) if self.online is None else clone(self.online)
+        if self.map_ is not None:
+            mapped = allocate((len(X), self.map_.fit(X).n_features_out_), "holding the mapped signatures")
+            for rows in with_progress((range(len(X))[batch] for batch in self._batches(X)), len(X), "Mapping"):
+                mapped[rows.start : rows.stop] = self.map_.transform(X[rows.start : rows.stop])
+            X = mapped
+        return self.svm_.fit_out_of_fold(X, targets, folds)
+
+    def _batches(self, X: Array) -> Any:
+        return batches(len(X), 8 * max(X.shape[1], self.map_.n_features_out_))
+
+    def _decide(self, X: Array) -> Array:
+        if self.map_ is None:
+            return self.svm_._decide(X)
+        return np.concatenate([self.svm_._decide(self.map_.transform(X[rows])) for rows in self._batches(X)])
