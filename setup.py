@@ -42,7 +42,7 @@ def kernel_module(bits: int, level: str) -> Extension:
         include_dirs=[str(NATIVE)],
         depends=[str(NATIVE / "vector.h")],
         define_macros=[("FASTMEDA_BITS", str(bits))],
-        extra_compile_args=FLAGS + LEVELS[level],
+        extra_compile_args=FLAGS + LEVELS[level] + os.environ.get("FASTMEDA_CFLAGS", "").split(),
     )
 
 

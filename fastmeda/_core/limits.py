@@ -67,5 +67,5 @@ def allocate(shape: tuple[int, int], what: str) -> Array:
 
 def batches(count: int, item_bytes: float, most: Any = math.inf) -> Iterator[slice]:
     """Slices of range(count) that hold about BATCH_BYTES each, and at most `most` items."""
-    size = int(max(1, min(most, BATCH_BYTES // max(item_bytes, 1))))
+    size = int(max(1, min(most, min(BATCH_BYTES, memory() / 8) // max(item_bytes, 1))))
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -58,13 +58,13 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 
 @contextlib.contextmanager
-def library_threads(count: int) -> Iterator[None]:
+def library_threads(count: int, *, wait: bool = False) -> Iterator[None]:
     """Limit BLAS and other libraries' OpenMP.
 
-    The limit is process-wide, so only one thread at a time sets it; the others run under that one.
+    The limit is process-wide, so one thread at a time sets it. The others run under that one, unless they `wait`.
     """
     lock = _blas_lock
-    if not lock.acquire(blocking=False):
+    if not lock.acquire(blocking=wait and not _worker.inside_loop):
         yield
         return
     try:

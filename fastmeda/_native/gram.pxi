@@ -61,7 +61,7 @@ cdef inline void similarities(
     cdef int t
     for t in range(GRAM_TILE):
         sums[t] = start
-    add_products(sums, x, 1, panel, 2 * LANES, first, first + n_bins, GRAM_ROWS, 2, False)
+    add_products(sums, x, 1, panel, 2 * LANES, first, first + n_bins, GRAM_ROWS, 2, REALS)
 
 
 cdef void product_form(const Gram* g, const real** x, const real* panel, vreal* tile) noexcept nogil:
@@ -122,24 +122,27 @@ cdef void log_cosine_form(const Gram* g, const real** x, const real* panel, vrea
         tile[t] = v_if_greater(tile[t], zero, v_min(v_log(tile[t], exponents[t]), zero), v_splat(-INFINITY))
 
 
-cdef inline void additive_form(const Gram* g, const real** x, const real* panel, vreal* tile, bint chi2) noexcept nogil:
-    cdef vreal sums[GRAM_TILE]
-    cdef vreal x0, x1, y0, y1, gap0, gap1, sum0, sum1
-    cdef index d
+cdef inline vreal two_terms(const real* x, const real* y, bint chi2) noexcept nogil:
+    cdef vreal x0 = v_splat(x[0]), x1 = v_splat(x[1]), y0 = v_load(y), y1 = v_load(y + 2 * LANES)
+    if not chi2:
+        return v_min(x0, y0) + v_min(x1, y1)
+    # One denominator for both, since division is the cost.
+    return ((x0 - y0) * (x0 - y0) * (x1 + y1) + (x1 - y1) * (x1 - y1) * (x0 + y0)) / ((x0 + y0) * (x1 + y1))
+
+
+cdef inline void additive_form(const Gram* g, const real** x, const real* y, vreal* tile, bint chi2) noexcept nogil:
+    cdef vreal sums[6]
+    cdef index d, half
     cdef int t
-    for t in range(GRAM_TILE):
-        sums[t] = v_splat(0)
-    for d in range(0, g.depth, 2):
-        for t in range(GRAM_TILE):
-            x0, x1 = v_splat(x[t // 2][d]), v_splat(x[t // 2][d + 1])
-            y0, y1 = v_load(panel + (2 * d + t % 2) * LANES), v_load(panel + (2 * d + 2 + t % 2) * LANES)
-            if chi2:  # two terms over one denominator, since division is the cost
-                gap0, gap1, sum0, sum1 = x0 - y0, x1 - y1, x0 + y0, x1 + y1
-                sums[t] = sums[t] + (gap0 * gap0 * sum1 + gap1 * gap1 * sum0) / (sum0 * sum1)
-            else:
-                sums[t] = sums[t] + (v_min(x0, y0) + v_min(x1, y1))
-    for t in range(GRAM_TILE):
-        tile[t] = sums[t]
+    for half in range(2):  # three rows at a time leave registers for the terms
+        for t in range(6):
+            sums[t] = v_splat(0)
+        for d in range(0, g.depth, 2):
+            for t in range(3):
+                sums[2 * t] += two_terms(x[3 * half + t] + d, y + 2 * d * LANES, chi2)
+                sums[2 * t + 1] += two_terms(x[3 * half + t] + d, y + (2 * d + 1) * LANES, chi2)
+        for t in range(6):
+            tile[6 * half + t] = sums[t]
 
 
 cdef void sweep_panel(

@@ -1,6 +1,12 @@
 # Register tiles for small matrix products. BLAS would pack these operands anew at each call,
 # cannot stop at the diagonal, and does not promise one order of summation for all thread counts.
 
+cdef enum Arithmetic:
+    REALS
+    INT16_PAIRS
+    FUSED_INT16_PAIRS
+
+
 cdef inline index padded_stride(index width) noexcept nogil:
     """An odd number of cache lines, so that successive rows fall in different cache sets."""
     cdef index line = 64 // sizeof(real)
@@ -49,7 +55,7 @@ cdef inline void add_products(
     vreal* sums,                    # IN OUT (rows, 2)
     const real** a, index a_step,   # IN  a[r][d * a_step]
     const real* b, index b_stride,  # IN  b[d * b_stride + lane]
-    index first, index last, int rows, int vectors, bint int16_pairs,
+    index first, index last, int rows, int vectors, Arithmetic kind,
 ) noexcept nogil:
     """sums += A[:, first:last] B[first:last]. Callers pass constant sizes, so this stays in registers."""
     cdef vreal column[2]
@@ -62,7 +68,9 @@ cdef inline void add_products(
         for r in range(rows):
             x = v_splat(a[r][d * a_step])
             for v in range(vectors):
-                if int16_pairs:
+                if kind == FUSED_INT16_PAIRS:
+                    sums[2 * r + v] = v_add_dot_pairs(sums[2 * r + v], x, column[v])
+                elif kind == INT16_PAIRS:
                     sums[2 * r + v] = v_add_bits(sums[2 * r + v], v_dot_pairs(x, column[v]))
                 else:
                     sums[2 * r + v] = sums[2 * r + v] + x * column[v]
@@ -83,7 +91,7 @@ cdef struct Product:
     bint lower  # skip the vectors that lie wholly above the diagonal
 
 
-cdef inline void product_tile(const Product* p, index i, index j, int vectors, bint int16_pairs) noexcept nogil:
+cdef inline void product_tile(const Product* p, index i, index j, int vectors, Arithmetic kind) noexcept nogil:
     cdef vreal sums[16]
     cdef const real* a[8]
     cdef vreal start, alpha = v_splat(p.alpha), beta = v_splat(p.beta)
@@ -94,31 +102,31 @@ cdef inline void product_tile(const Product* p, index i, index j, int vectors, b
     for r in range(TILE_ROWS):
         a[r] = p.a + (i + min(r, rows - 1)) * p.a_stride
         sums[2 * r] = sums[2 * r + 1] = v_splat(0)
-    add_products(sums, a, p.a_step, p.b + j, p.b_stride, 0, p.depth, TILE_ROWS, vectors, int16_pairs)
+    add_products(sums, a, p.a_step, p.b + j, p.b_stride, 0, p.depth, TILE_ROWS, vectors, kind)
     for r in range(TILE_ROWS):
         if r < rows:
             for v in range(vectors):
                 start = v_load(starts + r * start_stride + v * LANES)
                 v_store(
                     out + r * out_stride + v * LANES,
-                    v_add_bits(sums[2 * r + v], start) if int16_pairs else alpha * sums[2 * r + v] + beta * start,
+                    alpha * sums[2 * r + v] + beta * start if kind == REALS else v_add_bits(sums[2 * r + v], start),
                 )
 
 
-cdef inline void product_tiles(const Product* p, bint int16_pairs) noexcept nogil:
+cdef inline void product_tiles(const Product* p, Arithmetic kind) noexcept nogil:
     cdef index i, j
     for j from 0 <= j < p.columns by 2 * LANES:
         i = j if p.lower else 0
         while i < p.rows:
             if j + LANES >= p.columns or (p.lower and i + TILE_ROWS <= j + LANES):
-                product_tile(p, i, j, 1, int16_pairs)
+                product_tile(p, i, j, 1, kind)
             else:
-                product_tile(p, i, j, 2, int16_pairs)
+                product_tile(p, i, j, 2, kind)
             i += TILE_ROWS
 
 
 cdef void multiply(Product p) noexcept nogil:
-    product_tiles(&p, False)
+    product_tiles(&p, REALS)
 
 
 cdef inline Product affine_map(

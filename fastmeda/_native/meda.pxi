@@ -71,9 +71,9 @@ def meda_counts(values, edges, const index[::1] order, const index[::1] starts):
     require(source.count < 2 or source.stride == width * itemsize)
     cdef index padded = round_up(width, VECTOR_BYTES // itemsize), row_bytes = padded * itemsize
     # A whole vector is read past a row's end, so the last rows are read from a padded copy.
-    cdef index safe = max(0, source.count - (padded - 1) // width)
+    cdef index safe = max(0, source.count - (padded - 1) // width), length = width * itemsize
     cdef Scratch scratch = Scratch()
-    cdef char* tail = <char*>scratch.zeros(3 * padded)
+    cdef char* tail = <char*>scratch.zeros(2 * padded + width)
     cdef char* packed = <char*>scratch.zeros(n_edges * padded)
     cdef int32_t* above = <int32_t*>scratch.bytes(n_edges * padded * sizeof(int32_t))
     cdef const char* rows[COUNT_BLOCK]
@@ -83,9 +83,9 @@ def meda_counts(values, edges, const index[::1] order, const index[::1] starts):
     result = np.empty((tiles, width * (n_edges + 1)), np.float32)
     cdef float[:, ::1] out = result
     with nogil:
-        memcpy(tail, source.data + safe * width * itemsize, (source.count - safe) * width * itemsize)
+        memcpy(tail, source.data + safe * length, (source.count - safe) * length)
         for e in range(n_edges):
-            memcpy(packed + e * row_bytes, cuts.data + e * cuts.stride, width * itemsize)
+            memcpy(packed + e * row_bytes, cuts.data + e * cuts.stride, length)
         for tile in range(tiles):
             memset(above, 0, n_edges * padded * sizeof(int32_t))
             first = starts[tile]
@@ -93,7 +93,7 @@ def meda_counts(values, edges, const index[::1] order, const index[::1] starts):
                 count = min(block, starts[tile + 1] - first)
                 for i in range(count):
                     row = first + i if in_place else order[first + i]
-                    rows[i] = source.data + row * source.stride if row < safe else tail + (row - safe) * width * itemsize
+                    rows[i] = source.data + row * source.stride if row < safe else tail + (row - safe) * length
                 if itemsize == 1:
                     count_block(rows, count, packed, n_edges, padded, above, 1)
                 else:

@@ -1,5 +1,5 @@
 # Soft statistics under a diagonal Gaussian mixture, for Fisher vectors and for fitting the mixture.
-# Log-densities are one product of [x, x^2] with a table. Few posteriors pass 1e-6, and only those are added.
+# Log-densities are one product of [x, x^2] with a table. Posteriors under 1e-6 of the largest are dropped.
 
 cdef struct Mixture:
     index size, width, padded  # components; dimensions, plain and in whole vectors
@@ -9,24 +9,20 @@ cdef struct Mixture:
 
 
 cdef void add_descriptor(
-    const Mixture* m, const real* x, real* scores, int32_t* chosen,
-    real* sums,    # IN OUT (size, 2, padded): of q (x - mean) and q (x - mean)^2
-    real* masses,  # IN OUT (size,): of q
+    const Mixture* m, const real* x, const real* scores,
+    int32_t* chosen, real* odds,  # scratch, a vector longer than `scores`
+    real* sums,                   # IN OUT (size, 2, padded): of q (x - mean) and q (x - mean)^2
+    real* masses,                 # IN OUT (size,): of q
 ) noexcept nogil:
     cdef index lanes = round_up(m.size, LANES), padded = m.padded, count = 0, i, j, c
-    cdef vreal best = largest_of(scores, lanes), total = v_splat(0), q, gap, weighted, cutoff
+    cdef vreal best = largest_of(scores, lanes), total = v_splat(0), q, gap, weighted
+    cdef vreal cutoff = best + v_splat(log(1e-6))
     cdef unsigned mask
     cdef real* first
     cdef const real* mean
     for j from 0 <= j < lanes by LANES:
-        q = v_exp(v_load(scores + j) - best)
-        v_store(scores + j, q)
-        total = total + q
-    total = v_total(total)
-    cutoff = total * v_splat(1e-6)
-    for j from 0 <= j < lanes by LANES:
-        mask = v_greater_mask(v_load(scores + j), cutoff)
-        for i in range(2):  # most vectors hold at most two; taking those without a branch saves mispredictions
+        mask = ~v_greater_mask(cutoff, v_load(scores + j)) & ((1 << min(<index>LANES, m.size - j)) - 1)
+        for i in range(3):  # few vectors hold more, and taking these without a branch saves mispredictions
             chosen[count] = j + lowest_bit(mask | 1 << LANES)
             count += mask != 0
             mask &= mask - 1
@@ -34,10 +30,17 @@ cdef void add_descriptor(
             chosen[count] = j + lowest_bit(mask)
             count += 1
             mask &= mask - 1
-    total = v_splat(1) / total
+    for i in range(count):
+        odds[i] = scores[chosen[i]]
+    v_store(odds + count, v_splat(-INFINITY))
+    for j from 0 <= j < count by LANES:
+        q = v_exp(v_load(odds + j) - best)
+        v_store(odds + j, q)
+        total = total + q
+    total = v_splat(1) / v_total(total)
     for i in range(count):
         c = chosen[i]
-        q, first, mean = v_splat(scores[c]) * total, sums + 2 * c * padded, m.means + c * padded
+        q, first, mean = v_splat(odds[i]) * total, sums + 2 * c * padded, m.means + c * padded
         masses[c] += v_first(q)
         for j from 0 <= j < padded by LANES:
             gap = v_load(x + j) - v_load(mean + j)
@@ -52,6 +55,7 @@ cdef void add_tile(
 ) noexcept nogil:
     cdef index width = m.width, stride = padded_stride(width + m.padded), across = padded_stride(m.size), count, i, j
     cdef real* scores = work + ROW_BLOCK * stride
+    cdef real* spare = scores + ROW_BLOCK * across
     cdef real* row
     cdef vreal x
     while first < last:
@@ -65,9 +69,7 @@ cdef void add_tile(
                 v_store(row + width + j, x * x)
         multiply(affine_map(work, stride, count, 2 * width, m.table, m.size, scores))
         for i in range(count):
-            add_descriptor(
-                m, work + i * stride, scores + i * across, <int32_t*>(scores + ROW_BLOCK * across), sums, masses
-            )
+            add_descriptor(m, work + i * stride, scores + i * across, <int32_t*>spare, spare + 2 * across, sums, masses)
         first += count
 
 
@@ -84,8 +86,9 @@ def mixture_statistics(
     threads = min(threads, tiles)
     cdef Scratch scratch = Scratch()
     cdef real* padded_means = scratch.zeros(size * padded)
-    cdef Mixture m = Mixture(size, width, padded, &centre[0], pack_affine(scratch, table, bias, -INFINITY), padded_means)
-    cdef index share = block + ROW_BLOCK * padded_stride(width + padded) + (ROW_BLOCK + 2) * padded_stride(size)
+    cdef real* packed = pack_affine(scratch, table, bias, -INFINITY)
+    cdef Mixture m = Mixture(size, width, padded, &centre[0], packed, padded_means)
+    cdef index share = block + ROW_BLOCK * padded_stride(width + padded) + (ROW_BLOCK + 4) * padded_stride(size)
     cdef real* work = scratch.zeros(threads * share)
     cdef const index* rows = NULL
     if order is not None:

@@ -60,7 +60,7 @@ cdef void advance_slice(const Pegasos* p, index part, const index* rows, index c
     cdef index first = part * p.slice_width, depth = min(p.slice_width, p.stride - first), pitch = p.slice_width + 16
     cdef index size = p.block_size, c, i, j
     cdef real* block = p.block + part * size * pitch
-    cdef real* products = p.products + part * (p.problems + size) * size
+    cdef real* products = p.products + part * round_up((p.problems + size) * size, 16)
     cdef const int32_t* violators
     cdef const real* coefficients
     cdef real* sums
@@ -86,7 +86,7 @@ cdef void replay(
     const double* alphas, double bias_rate,
     double* biases, double* losses,
 ) noexcept nogil:
-    cdef index size = p.block_size, area = (p.problems + size) * size, c, i, j
+    cdef index size = p.block_size, area = round_up((p.problems + size) * size, 16), c, i, j
     cdef const real* gram = p.products + p.problems * size
     cdef double rates[MOST_BLOCK + 1]
     cdef double margin
@@ -94,8 +94,8 @@ cdef void replay(
     cdef real* scores
     cdef real target
     for i in range(1, slices):
-        for j in range(area):
-            p.products[j] += p.products[i * area + j]
+        for j from 0 <= j < area by LANES:
+            v_store(p.products + j, v_load(p.products + j) + v_load(p.products + i * area + j))
     for c in range(p.problems):
         if c == 0 or alphas[c] != alphas[c - 1]:
             for i in range(count + 1):
@@ -141,15 +141,16 @@ def pegasos_steps(
     slices = (stride + slice_width - 1) // slice_width
     threads = min(threads, slices)
     cdef Scratch scratch = Scratch()
-    cdef real* block = scratch.reals(slices * block_size * (slice_width + 16))
+    cdef index area = block_size * (slice_width + 16)
+    cdef real* block = scratch.reals(slices * area)
     cdef Pegasos p = Pegasos(
         source, &centre[0], gain, problems, stride, slice_width, block_size, &sums[0, 0], block,
-        scratch.zeros(slices * (problems + block_size) * block_size), scratch.reals(problems * block_size),
-        <int32_t*>scratch.zeros(problems * (block_size + 1)),
+        scratch.zeros(slices * round_up((problems + block_size) * block_size, 16)),
+        scratch.reals(problems * block_size), <int32_t*>scratch.zeros(problems * (block_size + 1)),
     )
     with nogil:
         # Only the last slice has columns past the data's width.
-        memset(block + (slices - 1) * block_size * (slice_width + 16), 0, block_size * (slice_width + 16) * sizeof(real))
+        memset(block + (slices - 1) * area, 0, area * sizeof(real))
         while first < n:
             count = min(block_size, n - first)
             advance(&p, slices, &rows[first], count, threads)
@@ -169,16 +170,17 @@ def blend_rows(real[:, ::1] average, const real[:, ::1] sums, const double[::1] 
             average[c, j] = keep * average[c, j] + weight * sums[c, j]
 
 
-def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1] sums, double[::1] squares, int threads):
+def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1] sums, double[::1] squares,
+                   int threads):
     """Add the column sums of X[rows] - anchor, and of its squares."""
     cdef Rows source = rows_of(X)
-    cdef index first, width, i, j
+    cdef index first, width, i, j, part = min(4096, round_up((source.width + threads - 1) // threads, 256))
     require(anchor.shape[0] == sums.shape[0] == squares.shape[0] == source.width)
     cdef Scratch scratch = Scratch()
-    cdef real* lines = scratch.reals(threads * 2048)
+    cdef real* lines = scratch.reals(threads * part)
     cdef real* line
-    for first in prange(0, source.width, 2048, nogil=True, num_threads=threads):
-        line, width = lines + threadid() * 2048, min(2048, source.width - first)
+    for first in prange(0, source.width, part, nogil=True, num_threads=threads):
+        line, width = lines + threadid() * part, min(part, source.width - first)
         for i in range(rows.shape[0]):
             load_row(&source, rows[i], first, width, &anchor[first], 1, line)
             for j in range(width):

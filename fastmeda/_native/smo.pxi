@@ -47,13 +47,14 @@ cdef bint improve(
     """Take at most `steps` steps. Returns whether the optimality gap is under the tolerance."""
     cdef vreal g, place, gap, curvature, lowest, top, own, move, zero = v_splat(0)
     cdef Choice best
-    cdef index t, i = 0, j = 0, _
+    cdef index t, i = 0, j = 0, taken
     cdef double step = 0, room_i, room_j
     for t in range(round_up(n, LANES)):
         rise[t] = 0 if t < n and beta[t] < max(bounds[t], 0) else -INFINITY
         fall[t] = 0 if t < n and beta[t] > min(bounds[t], 0) else -INFINITY
-    for _ in range(steps + 1):
-        best, lowest, place, move = Choice(v_splat(-INFINITY), zero), v_splat(-INFINITY), v_lane_numbers(), v_splat(step)
+    for taken in range(steps + 1):
+        lowest, place, move = v_splat(-INFINITY), v_lane_numbers(), v_splat(step)
+        best = Choice(lowest, zero)
         for t from 0 <= t < n by LANES:
             g = v_load(gradient + t) - move * (load_gram(gram + i * n, t, n) - load_gram(gram + j * n, t, n))
             v_store(gradient + t, g)
@@ -62,7 +63,7 @@ cdef bint improve(
         top = v_largest(best.value)
         if not v_first(top + v_largest(lowest)) >= tolerance:
             return True
-        if _ == steps:
+        if taken == steps:
             break
         i = chosen(best)
         best, place, own = Choice(v_splat(-1), zero), v_lane_numbers(), v_splat(diagonal[i])

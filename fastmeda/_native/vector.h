@@ -104,6 +104,15 @@ PRIMITIVE unsigned flush_subnormals(void) { return 0; }
 PRIMITIVE void restore_subnormals(unsigned old) { (void)old; }
 #endif
 
+/* Some AVX-512 processors lack VNNI, so its one instruction is spelt out and chosen at run time. */
+#if VECTOR_BYTES == 64
+#define HAS_VNNI __builtin_cpu_supports("avx512vnni")
+PRIMITIVE vreal v_add_dot_pairs(vreal n, vreal a, vreal b) { __asm__("vpdpwssd %2, %1, %0" : "+v"(n) : "v"(a), "v"(b)); return n; }
+#else
+#define HAS_VNNI 0
+PRIMITIVE vreal v_add_dot_pairs(vreal n, vreal a, vreal b) { return v_add_bits(n, v_dot_pairs(a, b)); }
+#endif
+
 /* Unsigned bytes are compared as signed ones, after flipping the top bit. */
 PRIMITIVE vbytes as_signed(vreal v) { return (vbytes)v ^ (int8_t)-128; }
 #if VECTOR_BYTES == 64

@@ -12,16 +12,20 @@ cdef inline vreal largest_of(const real* scores, index padded) noexcept nogil:
 
 
 cdef inline index first_largest(const real* scores, index count) noexcept nogil:
-    cdef vreal best = largest_of(scores, round_up(count, LANES)), place = v_lane_numbers(), first = v_splat(count - 1)
+    cdef vreal best = largest_of(scores, round_up(count, LANES)), place = v_lane_numbers()
+    cdef vreal last = v_splat(count - 1), first = v_splat(count - 1)
     cdef index j
     for j from 0 <= j < count by LANES:
-        first = v_min(first, v_if_greater(best, v_load(scores + j), first, place))
+        first = v_min(first, v_if_greater(best, v_load(scores + j), last, place))
         place = place + v_splat(LANES)
     return <index>-v_first(v_largest(-first))
 
 
 cdef void multiply_int16_pairs(Product p) noexcept nogil:
-    product_tiles(&p, True)
+    if HAS_VNNI:
+        product_tiles(&p, FUSED_INT16_PAIRS)
+    else:
+        product_tiles(&p, INT16_PAIRS)
 
 
 cdef void widen_bytes(const uint8_t* source, int16_t* out, index count) noexcept nogil:

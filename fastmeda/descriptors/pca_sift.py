@@ -27,7 +27,8 @@ def gradient_patches(pixels: Array, frames: Array) -> Array:
     to_image = np.array([[cos, -sin, x], [sin, cos, y]]).transpose(0, 2, 1)  # (x or y, keypoint, 3)
     # A patch is read from the image blurred to the keypoint's sigma (half its diameter), in half octaves.
     levels = np.rint(2 * np.log2(diameter / 2)).clip(0).astype(int)
-    image, blur, pitch, samples = pixels.astype(np.float32), 0.5, 1, _SAMPLES.astype(np.float32)
+    image: Array = pixels.astype(np.float32)
+    blur, pitch, samples = 0.5, 1, _SAMPLES.astype(np.float32)
     for level in range(levels.max(initial=-1) + 1):
         sigma = 2 ** (level / 2)
         image, blur = cv2.GaussianBlur(image, (0, 0), (sigma**2 - blur**2) ** 0.5 / pitch), sigma

@@ -53,7 +53,7 @@ class DescriptorPCA(DescriptorStep):
         centred /= spread
         pca = PCA(kept, svd_solver="covariance_eigh" if width <= 1024 else "randomized", copy=False, random_state=0)
         # One thread, so that everything fitted downstream is the same for any n_jobs.
-        with library_threads(1), np.errstate(invalid="ignore", divide="ignore"):
+        with library_threads(1, wait=True), np.errstate(invalid="ignore", divide="ignore"):
             pca.fit(centred)
         deviations = np.sqrt(pca.explained_variance_) * spread
         axes = pca.components_ / (np.maximum(deviations, 1e-4 * spread)[:, None] if self.whiten else 1)

@@ -69,7 +69,7 @@ class Encoder(SignatureStep):
         n_cells = self._pyramid.n_cells
         sample = sample_sets(X, self.random_state, self.n_jobs)
         self._pyramid.tiles(sample[0])  # refuses sets without positions before the work
-        vars(self).pop("n_features_out_", None)
+        self.__dict__.pop("n_features_out_", None)
         self.n_dims_ = sample[0].values.shape[1]
         length = n_cells * self._learn(sample)
         if length > MOST_SIGNATURE_VALUES:

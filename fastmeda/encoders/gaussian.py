@@ -39,7 +39,7 @@ class GaussianEncoder(VectorEncoder):
 
     An empty cell has mean 0, and a cell of under two descriptors has covariance 0.
 
-    scale:       descriptors are divided by this (512 for uint8 SIFT). "auto" fits it and centres them too.
+    scale:       descriptors are divided by this (512 for uint8 SIFT). "auto" fits it, and removes a large offset.
     eps:         added to the covariance C of the scaled descriptors
     tangent:     "identity" for log(I + C / eps). A matrix P, or "mean" for the training images' mean
                  C + eps I, gives log(P^-1/2 (C + eps I) P^-1/2).
@@ -79,7 +79,9 @@ class GaussianEncoder(VectorEncoder):
         check_positive("eps", self.eps)
         check_positive("mean_weight", self.mean_weight, zero=True)
         if self.scale == "auto":
-            self.centre_, spread = sample.centre_and_spread()
+            mean, spread = sample.centre_and_spread()
+            # An offset far beyond the spread would drown the covariances, so the excess is taken away.
+            self.centre_ = mean * (1 - 2 * spread / max(float(np.linalg.norm(mean)), 2 * spread))
             self.scale_ = spread / _UNIT_SPREAD
         else:
             self.centre_, self.scale_ = np.zeros(width), check_positive("scale", self.scale)

@@ -30,7 +30,7 @@ def learn_words(sample: Sample, n_words: int, random_state: Any) -> Array:
     distinct = np.sort(np.unique(candidates.view(f"V{4 * values.shape[1]}"), return_index=True)[1])
     start = candidates[np.resize(distinct, n_words)]
     # One thread, since k-means adds up its threads' sums in no fixed order.
-    with library_threads(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with library_threads(1, wait=True), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found = KMeans(n_words, init=start, max_iter=_KMEANS_ROUNDS, copy_x=False).fit(scaled).cluster_centers_
     words = (found * spread + centre).astype(np.float32)
     return np.rint(words).clip(0, 255) if _are_bytes(values) and values.max() > 64 else words

@@ -78,7 +78,7 @@ class FittedKernel(BaseEstimator):
         distinct = np.unique(rows[:: 1 + len(rows) // 128], axis=0)
         gram = self(distinct)
         np.fill_diagonal(gram, 0)
-        isolated = (gram.max(axis=1) < 1e-6).mean() > 0.9
+        isolated = (gram.max(axis=1) < 1e-6).mean() > 0.9 and rows.shape[1] >= 8 * self.n_bins
         all_or_nothing = self.form == "joint" and ((gram > 1e-4) & (gram < 1 - 1e-4)).mean() < 0.15
         if len(distinct) >= 10 and (isolated or all_or_nothing):
             cause = "Eq. 7's products" if self.form == "joint" else "its products"

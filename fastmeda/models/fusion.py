@@ -24,7 +24,7 @@ def _fit_out_of_fold(classifier: Any, X: Any, targets: Targets, folds: Array) ->
     for held in (folds == fold for fold in np.unique(folds)):
         seen, unseen = (_safe_indexing(X, np.flatnonzero(rows)) for rows in (~held, held))
         found = member_scores(clone(classifier).fit(seen, y[~held]), unseen)
-        if found.shape[1] != scores.shape[1]:
+        if found.shape[1] != targets.signs.shape[1]:
             raise ValueError(f"{type(classifier).__name__} needs at least 2 samples of each class for fusion")
         scores[held] = found
     classifier.fit(X, y)
@@ -76,7 +76,7 @@ class LateFusion(StagedClassifier):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep=False)
         for name, member in self._named().items() if deep else ():
-            params |= {f"{name}__{key}": value for key, value in member.get_params().items()}
+            params |= {f"{name}__{key}": value for key, value in getattr(member, "get_params", dict)().items()}
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -100,7 +100,9 @@ class LateFusion(StagedClassifier):
         )
         self.member_quality_ = np.array([targets.quality(each).mean() for each in scores])
         # Exclusive classes share one scale, which keeps each member's ranking of them.
-        spread = scores.std(axis=1) if targets.multilabel else scores.std(axis=(1, 2))[:, None]
+        pooled = scores if targets.multilabel else scores.reshape(len(scores), -1, 1)
+        # The floor keeps a member that learnt nothing but a constant from being blown up.
+        spread = np.maximum(pooled.std(axis=1), 0.1 * abs(pooled.mean(axis=1)))
         self.scales_ = np.broadcast_to(np.where(spread > 1e-9, spread, 1), (len(scores), scores.shape[2])).copy()
         scores /= self.scales_[:, None]
         self.weights_ = fusion_weights(scores, targets, self.weights)

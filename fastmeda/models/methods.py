@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from fastmeda._core.checks import check_choice
-from fastmeda.descriptors.base import Extractor
+from fastmeda.descriptors.dense_color import DenseColor
 from fastmeda.descriptors.dense_sift import DenseSIFT
 from fastmeda.descriptors.keypoints import KeypointSIFT
 from fastmeda.descriptors.pca_sift import PCASIFT
@@ -30,42 +30,58 @@ def _svm(kernel: str) -> AutoSVC:
     return AutoSVC(KernelSVC(kernel), PegasosSVC())
 
 
-def _root_sift(width: int) -> list[Any]:
-    return [DenseSIFT(), DescriptorPCA(width, root=True)]
+def _histogram_input() -> list[Any]:
+    return [DenseSIFT(contrast_threshold=0), DescriptorPCA(36, root=True)]
 
 
+def _root_sift(width: int, *sift: Any, **options: Any) -> list[Any]:
+    return [DenseSIFT(*sift, **options), DescriptorPCA(width, root=True)]
+
+
+def _placed(steps: list[Any], encoder: Any) -> list[Any]:
+    return [*steps, AppendPosition(), encoder, _svm("linear")]
+
+
+# Settings were chosen by cross-validation on training images; docs/methods.md gives the reasons.
 _RECIPES: dict[str, Callable[[], list[Any]]] = {
-    "meda": lambda: [*_root_sift(36), MEDAEncoder(pyramid=(1, 2)), _svm("chi2")],
-    "multi-meda": lambda: [*_root_sift(36), MultiMEDAClassifier(pyramid=(1, 2))],
-    "bow": lambda: [DenseSIFT(), BoWEncoder(500, pyramid=(1, 2)), _svm("chi2")],
-    "gaussian": lambda: [*_root_sift(77), AppendPosition(), GaussianEncoder((1, 2, 4)), _svm("linear")],
+    "meda": lambda: [*_histogram_input(), MEDAEncoder(pyramid=(1, 2)), _svm("chi2")],
+    "multi-meda": lambda: [*_histogram_input(), MultiMEDAClassifier(pyramid=(1, 2))],
+    "bow": lambda: [*_histogram_input(), BoWEncoder(500, pyramid=(1, 2)), _svm("chi2")],
+    "gaussian": lambda: [DenseSIFT(4, (3, 5, 8, 12)), GaussianEncoder((1, 2, 4), eps=2.5e-4, scale=512), _svm("linear")],
     "fisher": lambda: [*_root_sift(80), FisherEncoder(256, pyramid=(1, 2)), _svm("linear")],
     "vlad": lambda: [*_root_sift(80), VLADEncoder(256, pyramid=(1, 2)), _svm("linear")],
 }
-_FUSIONS = {"fusion": ("meda", "multi-meda", "bow")}
+_PARTS_OF_BEST: dict[str, Callable[[], list[Any]]] = {
+    "outline": lambda: _placed(_root_sift(77, 4, (8, 12, 16), contrast_threshold=0), GaussianEncoder((1, 2, 4))),
+    "placed_fisher": lambda: _placed(_root_sift(77), FisherEncoder(256, pyramid=(1, 2))),
+    "placed_vlad": lambda: _placed(_root_sift(77), VLADEncoder(256, pyramid=(1, 2))),
+    "texture": lambda: [*_root_sift(64, 3, (2, 3, 5), contrast_threshold=0), FisherEncoder(256), _svm("linear")],
+    "color": lambda: [DenseColor(), DescriptorPCA(32), FisherEncoder(64, pyramid=(1, (3, 1))), _svm("linear")],
+}
+_FUSIONS = {"fusion": ("meda", "multi-meda", "bow"), "best": ("gaussian", *_PARTS_OF_BEST)}
 METHODS = (*_RECIPES, *_FUSIONS)
 DEFAULT_METHOD = "gaussian"
 
-_EXTRACTORS: dict[str, Callable[[], Any]] = {
-    "dog": KeypointSIFT,
-    "harris": lambda: KeypointSIFT("harris"),
-    "pca-sift": PCASIFT,
+_EXTRACTORS: dict[str, Callable[[], list[Any]]] = {
+    "dog": lambda: [KeypointSIFT()],
+    "harris": lambda: [KeypointSIFT("harris")],
+    "pca-sift": lambda: [PCASIFT()],
+    "given": list,
 }
 
 
-def _on_descriptors(steps: list[Any], descriptors: str) -> list[Any]:
+def _member(part: str, descriptors: str) -> Any:
+    """A recipe, moved from dense SIFT to other descriptors if asked."""
+    steps = (_RECIPES | _PARTS_OF_BEST)[part]()
     if descriptors == "dense":
-        return steps
-    if descriptors != "given":
-        return [
-            _EXTRACTORS[descriptors](),
-            *(s for s in steps[1:] if descriptors != "pca-sift" or not isinstance(s, DescriptorPCA)),
-        ]
+        return make_pipeline(*steps)
+    drops_pca = descriptors == "pca-sift" or (descriptors == "given" and part == "bow")
+    steps = [step for step in steps[1:] if not (drops_pca and isinstance(step, DescriptorPCA))]
     # Users' own descriptors have no positions, and need not be histograms.
-    kept = [step for step in steps if not isinstance(step, Extractor | AppendPosition)]
-    for step in kept:
-        step.set_params(**{name: value for name, value in (("pyramid", (1,)), ("root", False)) if hasattr(step, name)})
-    return [step for step in kept if not (isinstance(step, DescriptorPCA) and isinstance(kept[-2], GaussianEncoder))]
+    changes = {"scale": "auto", "eps": 1e-3} | ({"pyramid": (1,), "root": False} if descriptors == "given" else {})
+    for step in steps:
+        step.set_params(**{name: value for name, value in changes.items() if hasattr(step, name)})
+    return make_pipeline(*_EXTRACTORS[descriptors](), *steps)
 
 
 def make_method(name: str = DEFAULT_METHOD, *, descriptors: str = "dense", **settings: Any) -> StagedClassifier:
@@ -76,11 +92,9 @@ def make_method(name: str = DEFAULT_METHOD, *, descriptors: str = "dense", **set
                  for each concept if multi-label. `probability=True` adds calibrated probabilities.
     """
     check_choice("method", name, METHODS)
-    check_choice("descriptors", descriptors, ("dense", *_EXTRACTORS, "given"))
-    members = {
-        part.replace("-", "_"): make_pipeline(*_on_descriptors(_RECIPES[part](), descriptors))
-        for part in _FUSIONS.get(name, [name])
-    }
+    check_choice("descriptors", descriptors, ("dense", *_EXTRACTORS))
+    parts = ("gaussian", "fisher", "vlad") if name == "best" and descriptors != "dense" else _FUSIONS.get(name, [name])
+    members = {part.replace("-", "_"): _member(part, descriptors) for part in parts}
     weights = "overall"
     if isinstance(settings.get("n_bins"), list | tuple) and any(
         has_setting(each, "n_bins") for each in members.values()

@@ -156,6 +156,7 @@ class StagedClassifier(Classifier):
         """Scores (batch, problems) in order, so that any number of images takes the same memory."""
         if self.encoder_ is None:
             return iter([self.score_signatures(None, self._checked(X, False, reset=False))])
+        blocks: Iterator[Array]
         if isinstance(X, FeatureStore):
             X.require_encoder(fingerprint(self.encoder_))
             blocks = (self.score_signatures(X[rows]) for rows in batches(len(X), 4 * X.shape[1], 4096))

@@ -100,7 +100,8 @@ def write_store(
 
 
 def _listed(labels: Array) -> Any:
-    return labels.tolist() if labels.ndim == 1 else np.where(labels == labels, labels.astype(object), None).tolist()
+    """JSON has no NaN, so null stands for not judged."""
+    return labels.tolist() if labels.ndim == 1 else [[m if m == m else None for m in row] for row in labels.tolist()]
 
 
 @contextlib.contextmanager

@@ -63,11 +63,12 @@ class AutoSVC(SignatureClassifier):
         check_choice("solver", self.solver, ("auto", "exact", "pegasos"))
         check_choice("feature_map", self.feature_map, ("auto", "landmarks", "chi2"))
         exact = KernelSVC() if self.exact is None else clone(self.exact)
-        fits = exact_solver_fits(*X.shape, working_dtype(X).itemsize)
+        fits = exact_solver_fits(len(X), X.shape[1], working_dtype(X).itemsize)
         self.solver_ = self.solver if self.solver != "auto" else "exact" if fits else "pegasos"
         log.info("Solver: %s, on %d signatures of %d values", self.solver_, *X.shape)
         if self.solver_ == "exact":
-            self.map_, self.svm_ = None, exact
+            self.map_: Any = None
+            self.svm_: Any = exact
             return exact.fit_out_of_fold(X, targets, folds)
         self.map_ = self._make_map(exact)
         self.svm_ = PegasosSVC(class_weight=exact.class_weight) if self.online is None else clone(self.online)

@@ -25,7 +25,7 @@ def solve(gram: Array, costs: Array, tolerance: float) -> Solution:
     beta, signs, solved = np.zeros_like(bounds), np.sign(bounds), np.zeros(len(bounds), np.uint8)
     gradient, threads, n = signs.copy(), thread_count(), len(gram)
     steps_left = max(2_000_000, 100 * n)
-    while steps_left > 0 and (unsolved := np.count_nonzero(solved == 0)):
+    while steps_left > 0 and (unsolved := int((solved == 0).sum())):
         steps = int(min(steps_left, max(8, _ENTRIES_PER_CALL * min(threads, unsolved) / (unsolved * (n + 200)))))
         _native.float64.smo_steps(gram, bounds, beta, gradient, solved, tolerance, steps, min(threads, unsolved))
         steps_left -= steps

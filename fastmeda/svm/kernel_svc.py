@@ -71,10 +71,10 @@ class KernelSVC(SignatureClassifier):
             size = len(X) ** 2 * working_dtype(X).itemsize
             require_memory(size, f"the Gram matrix of {len(X):,} samples", "use solver='pegasos' (AutoSVC, PegasosSVC)")
             return self.kernel_(X)
-        if X.shape[0] != X.shape[1]:
-            raise ValueError(f"a precomputed X must be a square matrix; its shape is {X.shape}")
         gram = np.ascontiguousarray(as_real(X))
         finite_range("X", gram)
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"a precomputed X must be a square matrix; its shape is {X.shape}")
         return gram
 
     def _fit(self, X: Array, targets: Targets, folds: Array | None) -> Array | None:
@@ -100,7 +100,8 @@ class KernelSVC(SignatureClassifier):
         return scores
 
     def _keep_weights(self, X: Array, beta: Array) -> None:
-        centre = vars(self).pop("kernel_").centre_
+        centre = self.kernel_.centre_
+        del self.kernel_
         self.coef_ = np.empty((len(beta), X.shape[1]), centre.dtype)
         for columns, slab in centred_columns(X, centre):
             self.coef_[:, columns] = beta.astype(centre.dtype) @ slab

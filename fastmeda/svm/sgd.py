@@ -73,29 +73,29 @@ class Plan:
 
 @dataclasses.dataclass
 class State:
+    t: int
     alphas: Array  # (problems,)
     sums: Array  # (problems, width padded to 16): w_t (1 + alpha t)
     biases: Array
     weights: Array  # the model so far: the average of the iterates, or the last one under the paper's rule
     intercepts: Array
     objectives: Array
-    t: int = 0
 
     @classmethod
     def zero(cls, alphas: Array, centre: Array) -> "State":
         sums, weights = (np.zeros((len(alphas), -(-len(centre) // 16) * 16), centre.dtype) for _ in range(2))
-        return cls(alphas, sums, np.zeros(len(alphas)), weights, np.zeros(len(alphas)), np.zeros(len(alphas)))
+        return cls(0, alphas, sums, np.zeros(len(alphas)), weights, np.zeros(len(alphas)), np.zeros(len(alphas)))
 
     def split(self, groups: int) -> list["State"]:
         parts = (np.array_split(array, groups) for array in self._arrays())
-        return [State(*arrays, self.t) for arrays in zip(*parts, strict=True)]  # type: ignore[call-arg]
+        return [State(self.t, *arrays) for arrays in zip(*parts, strict=True)]
 
     @classmethod
     def join(cls, states: list["State"]) -> "State":
         if len(states) == 1:
             return states[0]
         arrays = map(np.concatenate, zip(*(state._arrays() for state in states), strict=True))
-        return cls(*arrays, states[0].t)  # type: ignore[call-arg]
+        return cls(states[0].t, *arrays)
 
     def _arrays(self) -> list[Array]:
         return [value for value in vars(self).values() if isinstance(value, np.ndarray)]

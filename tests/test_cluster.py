@@ -1,0 +1,78 @@
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from distributed import Client
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastmeda as fm
+from tests.samples import wait_until
+
+
+@pytest.fixture
+def cluster(spawn, tmp_path):
+    """A real scheduler and two worker processes on loopback."""
+    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    shared += ["--scheduler-file", tmp_path / "scheduler.json"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    spawn("-m", "distributed.cli.dask_scheduler", "--port", 0, *shared, **quiet)
+    options = ["--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
+    workers = [spawn("-m", "distributed.cli.dask_worker", *options, *shared, **quiet) for _ in range(2)]
+    with Client(scheduler_file=tmp_path / "scheduler.json", set_as_default=False, timeout=60) as client:
+        client.wait_for_workers(2, timeout=60)
+        yield client, workers
+
+
+def tasks_run(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+
+
+def kill_at_call(monkeypatch, owner, name, call, worker):
+    calls, original = [], getattr(owner, name)
+
+    def counted(*args):
+        calls.append(1)
+        if len(calls) == call:
+            worker.kill()
+        return original(*args)
+
+    monkeypatch.setattr(owner, name, counted)
+
+
+def test_encoding_survives_a_killed_worker(cluster, data, tmp_path, monkeypatch):
+    from fastmeda.io.journal import RowJournal
+
+    client, workers = cluster
+    monkeypatch.setattr("fastmeda._core.limits.BATCH_BYTES", 8000)
+    fm.write_store(tmp_path / "local", fm.make_method("meda"), data.paths, data.labels)
+    kill_at_call(monkeypatch, RowJournal, "append", 8, workers[0])
+    with fm.configure(client=client):
+        fm.write_store(tmp_path / "spread", fm.make_method("meda"), data.paths, data.labels)
+    wait_until(lambda: len(client.nthreads()) == 1)
+    assert min(tasks_run(client)) > 8
+    for name in ("signatures.npy", "manifest.json"):
+        assert (tmp_path / "spread" / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
+
+
+def test_training_and_prediction_match_a_local_run(cluster, cli, folder, data, tmp_path, monkeypatch):
+    from fastmeda.svm.sgd import State
+
+    client, workers = cluster
+    cli("encode", folder, "-o", tmp_path / "s")
+    train, spread = (
+        ["train", tmp_path / "s", "--set", "solver=pegasos", "-o"],
+        ["--scheduler", client.scheduler.address],
+    )
+    cli(*train, tmp_path / "local")
+    cli(*train, tmp_path / "spread", *spread)
+    assert min(tasks_run(client)) > 1
+    kill_at_call(monkeypatch, State, "split", 4, workers[1])
+    cli(*train, tmp_path / "survivor", *spread)
+    local, *others = (fm.load(tmp_path / name) for name in ("local", "spread", "survivor"))
+    for other in others:
+        assert_array_equal(other.classifiers_[0].svm_.coef_, local.classifiers_[0].svm_.coef_)
+    assert json.loads(cli("evaluate", tmp_path / "spread", folder, "--json", *spread))["accuracy"] == 1
+    with fm.configure(client=client):
+        scores = local.decision_function(np.array(data.paths))
+    assert_allclose(scores, local.decision_function(data.paths), atol=1e-4)

@@ -1,0 +1,67 @@
+import multiprocessing
+import os
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info
+
+import fastmeda as fm
+from tests.samples import blobs, histograms, stripes
+
+
+def work(seed):
+    """OpenMP, our threads, BLAS and OpenCV's pool."""
+    random = np.random.default_rng(seed)
+    images = [stripes(random, [i % 3], (600, 600) if i == 0 else (60, 60)) for i in range(6)]
+    fm.KeypointSIFT().extract(images[0])
+    model = fm.make_method("bow", n_words=9, n_jobs=2).fit(images, np.arange(6) % 3)
+    return np.append(model.decision_function(images), fm.kernels.chi2_kernel(histograms(random, 300, 9, 9), n_jobs=2))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_fork_joblib_and_threads_after_use():
+    expected, limits = [work(0), work(1)], [library["num_threads"] for library in threadpool_info()]
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert_array_equal(pool.map_async(work, [0, 1]).get(120), expected)
+    assert_allclose(joblib.Parallel(2, timeout=120)(joblib.delayed(work)(seed) for seed in (0, 1)), expected)
+    with ThreadPoolExecutor(2) as pool:
+        assert_allclose(list(pool.map(work, [0, 1], timeout=120)), expected, atol=1e-3)
+    assert [library["num_threads"] for library in threadpool_info()] == limits
+
+
+def test_environment_lowers_threads_and_instruction_set(spawn):
+    code = "import fastmeda._core.parallel as p; print(p.thread_count(), p._native.level)"
+    process = spawn("-c", code, env=os.environ | {"OMP_NUM_THREADS": "1", "FASTMEDA_ISA": "baseline"})
+    assert process.communicate()[0].split() == ["1", "baseline"]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_pegasos_never_copies_its_data(dtype):
+    X, y = blobs(np.random.default_rng(0), 4000, 1000, 3)
+    X = X.astype(dtype)
+    tracemalloc.start()
+    fm.PegasosSVC(n_epochs=1).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
+
+
+def test_rows_beyond_two_to_the_31_values(tmp_path):
+    """The file is sparse, and a strided view reaches its far end without reading the rest."""
+    huge = np.memmap(tmp_path / "huge", np.float32, "w+", shape=(2**22 + 2**18, 512))
+    far = huge[2**16 - 1 :: 2**16]
+    far[:] = histograms(np.random.default_rng(0), len(far), 64, 8)
+    near, y = np.array(far), np.arange(len(far)) % 3
+    assert_array_equal(fm.kernels.multi_meda_kernel(far, n_bins=8), fm.kernels.multi_meda_kernel(near, n_bins=8))
+    assert_array_equal(fm.PegasosSVC().fit(far, y).coef_, fm.PegasosSVC().fit(near, y).coef_)
+
+
+def test_a_descriptor_set_of_more_than_two_to_the_31_values():
+    values = np.zeros((2**24 + 2, 128), np.uint8)  # untouched pages cost nothing
+    values[-2:] = 9
+    counts = fm.MEDAEncoder(2, edges=[4], normalize=False).fit([values[:1]]).transform([values])
+    assert counts.reshape(128, 2).tolist() == [[2**24, 2]] * 128
