@@ -1,4 +1,4 @@
-"""The Multi-MEDA kernel (Redi and Merialdo), in O(kn) a pair."""
+"""The Multi-MEDA kernel, in O(kn) a pair."""
 
 import functools
 import math

@@ -47,7 +47,11 @@ _RECIPES: dict[str, Callable[[], list[Any]]] = {
     "meda": lambda: [*_histogram_input(), MEDAEncoder(pyramid=(1, 2)), _svm("chi2")],
     "multi-meda": lambda: [*_histogram_input(), MultiMEDAClassifier(pyramid=(1, 2))],
     "bow": lambda: [*_histogram_input(), BoWEncoder(500, pyramid=(1, 2)), _svm("chi2")],
-    "gaussian": lambda: [DenseSIFT(4, (3, 5, 8, 12)), GaussianEncoder((1, 2, 4), eps=2.5e-4, scale=512), _svm("linear")],
+    "gaussian": lambda: [
+        DenseSIFT(4, (3, 5, 8, 12)),
+        GaussianEncoder((1, 2, 4), eps=2.5e-4, scale=512),
+        _svm("linear"),
+    ],
     "fisher": lambda: [*_root_sift(80), FisherEncoder(256, pyramid=(1, 2)), _svm("linear")],
     "vlad": lambda: [*_root_sift(80), VLADEncoder(256, pyramid=(1, 2)), _svm("linear")],
 }
