@@ -90,6 +90,7 @@ def test_errors_are_one_line(cli, folder, tmp_path):
         (["train", folder / "down", "-o", tmp_path / "m"], "class folder"),
         (["train", folder, "-o", tmp_path / "none" / "m"], "not a writable folder"),
         (["train", folder, "-o", tmp_path / "m", "--set", "C"], "NAME=VALUE"),
+        (["train", folder / "down" / "0.png", "-o", folder / "down" / "0.png"], "is an input"),
         (["predict", folder / "down" / "0.png", folder], "not a usable fastmeda model"),
         (["compare", folder, "--train-per-class", 9], "has 8 images"),
         (["compare", folder, "--set", "colour=1"], "no parameter 'colour'"),

@@ -66,6 +66,11 @@ def test_concept_columns(tmp_path, text):
     assert_array_equal(labels, [[1, 0], [np.nan, 1]])
 
 
+def test_a_concept_may_be_called_target(tmp_path):
+    assert read(tmp_path, "path,cat,target\na.jpg,1,0\n")[2] == ["cat", "target"]
+    assert read(tmp_path, "path,target\na.jpg,1\nb.jpg,0\n")[2] is None
+
+
 def test_imageclef_concept_table(tmp_path):
     (tmp_path / "names.txt").write_text("0\tParty life\n1\tSky\n")
     paths, labels, concepts = read(tmp_path, "my a.jpg 1 0\nb.jpg 0 1", concepts=tmp_path / "names.txt")
@@ -89,6 +94,12 @@ def test_split_list(tmp_path):
         ("path,sea,sky\na.jpg,1,2\n", "line 2: '2' under 'sky'"),
         ("path,sea,sky\na.jpg,0,-1\n", "line 2: '-1' under 'sky'"),
         ("path,sea,sea\na.jpg,0,1\n", "twice"),
+        ("path,label\na.jgp,cat\nb.jpg,cat\n", "line 2: expected"),
+        ("path,label\nlost,cat\nb.jpg,cat\n", "line 2: expected"),
+        ("a.jgp,1\nb.jpg,0\nc.jpg,1\n", "line 1: expected"),
+        ("a.jpg\nb.jpg cat\nc.jpg dog\n", "line 2: expected"),
+        (CLEAN + "b/z.png,cat\n", "line 5: b/z.png has a second label"),
+        ("path,sea,sky\na.jpg,1,\nb.jpg,,1\n", "write 0 for absent"),
         ("a.jpg 1 0\nb.jpg 0 1\n", "concepts file"),
     ],
 )

@@ -75,7 +75,7 @@ def test_an_absurd_image_is_refused(tmp_path, side):
 def test_an_absurd_array_header_is_refused(tmp_path):
     with open(tmp_path / "a.npy", "wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**12, 128)})
-    with pytest.raises(fm.UnreadableFileError, match="a.npy.*limit of 4.3 GB"):
+    with pytest.raises(fm.UnreadableFileError, match="a.npy.*limit of 4,294,967,296"):
         fm.MEDAEncoder().fit([tmp_path / "a.npy"])
 
 

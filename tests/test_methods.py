@@ -51,6 +51,15 @@ def test_members_share_extraction(data, monkeypatch, name, settings, signatures)
     assert len(set(model.columns_)) == signatures
 
 
+def test_inputs_that_are_not_plain_lists(data):
+    model = fm.make_method("meda", random_state=np.random.RandomState(0)).fit(data)
+    assert_array_equal(model.predict(iter(data.paths)), data.labels)
+    picture = fm.read_image(data.paths[0], color=True)
+    for call in (model.predict, model.encoder_.transform, fm.DenseSIFT().transform):
+        with pytest.raises(ValueError, match="wrap a single one"):
+            call(picture)
+
+
 def test_letters_are_chosen_for_each_concept(table):
     data = fm.read_dataset(table)
     model = fm.make_method("multi-meda", n_bins=(2, 8)).fit(data.paths, data.labels, concepts=data.concepts)
@@ -67,6 +76,10 @@ def test_letters_are_chosen_for_each_concept(table):
         ("meda", {"step": 0}, "step must be an integer"),
         ("meda", {"pyramid": "big"}, "pyramid"),
         ("meda", {"C": -1}, "C must be a positive"),
+        ("meda", {"probability": "no"}, "true or false"),
+        ("gaussian", {"form": "log"}, "no parameter 'form'"),
+        ("gaussian", {"root": True}, "no parameter 'root'"),
+        ("gaussian", {"sizes": 200}, "give 0 descriptors"),
         ("sift", {}, "method must be one of"),
     ],
 )

@@ -50,9 +50,9 @@ def test_encoders_do_not_mix(data, tmp_path):
     with pytest.raises(ValueError, match="n_bins=10 and not 5"):
         fm.make_method("multi-meda", n_bins=5).fit(first)
     with pytest.raises(ValueError, match="step=4 and not 8"):
-        fm.write_store(first.path, fm.make_method("meda", step=8), data.paths)
+        fm.write_store(first.path, fm.make_method("meda", step=8), data.paths, data.labels)
     with pytest.raises(ValueError, match="another fit"):
-        fm.write_store(first.path, second.encoder, data.paths)
+        fm.write_store(first.path, second.encoder, data.paths, data.labels)
     assert_array_equal(fm.FeatureStore(first.path).signatures, first.signatures)
 
 
@@ -61,12 +61,37 @@ def test_only_new_and_changed_files_are_encoded(own, encoder, extracted, tmp_pat
     before = os.stat(own.paths[5])
     shutil.copyfile(own.paths[20], own.paths[5])
     os.utime(own.paths[5], ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.remove(own.paths[-1])
     extracted.clear()
     for _ in range(2):
         store = fm.write_store(tmp_path / "s", encoder, own.paths[:-1], own.labels[:-1])
     assert sorted(extracted) == [own.paths[i] for i in (0, 1, 5)]
     assert_array_equal(store.signatures, encoder.transform(own.paths[:-1]))
     assert_array_equal(store.labels, own.labels[:-1])
+
+
+def test_an_update_loses_nothing_unasked(data, encoder, tmp_path):
+    fm.write_store(tmp_path, encoder, data.paths, data.labels)
+    for paths, labels, message in [
+        (data.paths[:5], data.labels[:5], "would lose the rows of 19 files"),
+        (data.paths, None, "would lose its labels"),
+        (data.paths, data.labels[:, None], "labels must be"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fm.write_store(tmp_path, encoder, paths, labels)
+    assert_array_equal(fm.read_dataset(tmp_path).labels, data.labels)
+    assert len(fm.write_store(tmp_path, encoder, data.paths[:5], prune=True)) == 5
+    (tmp_path / "encoder.fmeda").unlink()
+    with pytest.raises(FileNotFoundError, match="encoder.fmeda"):
+        fm.write_store(tmp_path, make_pipeline(fm.DenseSIFT(), fm.BoWEncoder(384)), data.paths)
+
+
+def test_a_store_from_a_plain_pipeline_trains(data, encoder, cli, tmp_path):
+    store = fm.write_store(tmp_path / "s", encoder, data.paths, data.labels)
+    cli("train", store.path, "-o", tmp_path / "m")
+    assert_array_equal(fm.load(tmp_path / "m").predict(data), data.labels)
+    with pytest.raises(ValueError, match="MEDA signatures, not descriptors"):
+        fm.MultiMEDAClassifier().fit(store[:], data.labels)
 
 
 def test_a_bad_file_is_named_and_finished_work_is_kept(own, encoder, extracted, tmp_path, caplog):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import os
 import secrets
 from collections.abc import Iterator
@@ -18,6 +19,16 @@ def sync(file: IO[Any]) -> None:
     os.fsync(file.fileno())
 
 
+def rename(source: Path, target: Path) -> None:
+    """Also waits for the disk, so that a power cut cannot reorder renames."""
+    source.replace(target)
+    folder = os.open(target.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 @contextlib.contextmanager
 def atomic_file(path: PathLike) -> Iterator[IO[bytes]]:
     target = Path(path)
@@ -26,13 +37,24 @@ def atomic_file(path: PathLike) -> Iterator[IO[bytes]]:
         with open(draft, "xb") as file:
             yield file
             sync(file)
-        draft.replace(target)
+        rename(draft, target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, str(target)) from error
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_npy(file: IO[bytes], most_bytes: int) -> Any:
+    """An array whose header is checked against a limit before anything is allocated."""
+    formats = np.lib.format
+    read_header = formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if math.prod(shape) * dtype.itemsize > most_bytes:
+        raise ValueError(f"an array of shape {shape} is over the limit of {most_bytes:,} bytes")
+    file.seek(0)
+    return formats.read_array(file, allow_pickle=False)
 
 
 def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:

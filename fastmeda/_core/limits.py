@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,14 @@ def allocate(shape: tuple[int, int], what: str) -> Array:
     require_disk(folder, size, what, "give fastmeda.configure a work_dir on a larger disk")
     with tempfile.TemporaryFile(dir=folder) as file:
         return np.memmap(file, np.float32, "w+", shape=shape)
+
+
+def collect(blocks: Iterable[Array], shape: tuple[int, int], what: str) -> Array:
+    """Stack blocks of rows. Room is found before the first block is computed."""
+    stacked, start = allocate(shape, what), 0
+    for block in blocks:
+        stacked[start : (start := start + len(block))] = block
+    return stacked
 
 
 def batches(count: int, item_bytes: float, most: Any = math.inf) -> Iterator[slice]:

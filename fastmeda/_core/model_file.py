@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from fastmeda._core.checks import Array
-from fastmeda._core.files import PathLike, atomic_file
+from fastmeda._core.files import PathLike, atomic_file, read_npy
 from fastmeda._core.limits import MOST_MODEL_BYTES, gigabytes
 
 FORMAT = "fastmeda-model"
@@ -36,7 +36,7 @@ def saved_as(tag: str) -> Callable[[T], T]:
 saved_as("pipeline")(Pipeline)
 
 
-def _is_fitted_name(name: str) -> bool:
+def is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
@@ -65,7 +65,7 @@ def _describe(value: Any, arrays: list[Array], ignore: Collection[str] = ()) -> 
         raise TypeError(
             f"cannot save a {type(value).__name__}: model files hold fastmeda's steps and pipelines of them"
         )
-    fitted = {name: item for name, item in sorted(vars(value).items()) if _is_fitted_name(name)}
+    fitted = {name: item for name, item in sorted(vars(value).items()) if is_fitted_name(name)}
     return {
         "step": _tags[type(value)],
         "params": {name: describe(item) for name, item in value.get_params(deep=False).items() if name not in ignore},
@@ -91,7 +91,7 @@ def _build(node: Any, read_array: Callable[[int], Array]) -> Any:
         case {"array": int(number)}:
             return read_array(number)
         case {"step": str(tag), "params": dict(params), "fitted": dict(fitted)}:
-            if tag not in _classes or not all(map(_is_fitted_name, fitted)):
+            if tag not in _classes or not all(map(is_fitted_name, fitted)):
                 raise ValueError(f"it holds an unknown step, {tag!r}")
             step = _classes[tag](**{name: build(item) for name, item in params.items()})
             vars(step).update({name: build(item) for name, item in fitted.items()})
@@ -131,14 +131,10 @@ def _check_size(size: int) -> None:
 def _read_array(archive: zipfile.ZipFile, number: int) -> Array:
     entry = archive.getinfo(f"arrays/{number}.npy")
     with archive.open(entry) as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        size = math.prod(shape) * dtype.itemsize
-        _check_size(size)
-        if size != entry.file_size - member.tell():
-            raise ValueError(f"array {number} claims a shape, {shape}, that its bytes do not fill")
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)
+        array = read_npy(member, entry.file_size)
+        if member.read(1):  # the checksum is verified only at the member's end
+            raise ValueError(f"array {number} is longer than its header says")
+    return array
 
 
 def load(path: PathLike) -> Any:

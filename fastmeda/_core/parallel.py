@@ -24,6 +24,7 @@ _SECONDS_WORTH_THREADS = 2e-4
 
 class _Worker(threading.local):
     inside_loop = False
+    library_limit = 4096
 
 
 _worker = _Worker()
@@ -59,7 +60,7 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 @contextlib.contextmanager
 def library_threads(count: int, *, wait: bool = False) -> Iterator[None]:
-    """Limit BLAS and other libraries' OpenMP.
+    """Limit BLAS and other libraries' OpenMP. An inner block never raises an outer one's limit.
 
     The limit is process-wide, so one thread at a time sets it. The others run under that one, unless they `wait`.
     """
@@ -67,10 +68,12 @@ def library_threads(count: int, *, wait: bool = False) -> Iterator[None]:
     if not lock.acquire(blocking=wait and not _worker.inside_loop):
         yield
         return
+    outer, _worker.library_limit = _worker.library_limit, min(count, _worker.library_limit)
     try:
-        with _controller().limit(limits=count):
+        with _controller().limit(limits=_worker.library_limit) if count < outer else contextlib.nullcontext():
             yield
     finally:
+        _worker.library_limit = outer
         lock.release()
 
 

@@ -1,11 +1,17 @@
 """Messages and progress bars. Both are silent until the "fastmeda" logger is set to INFO."""
 
+import functools
 import logging
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
 log = logging.getLogger("fastmeda")
 T = TypeVar("T", bound=Sized)
+
+
+@functools.lru_cache(maxsize=1024)
+def warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def with_progress(batches: Iterable[T], total: int | None, title: str, unit: str = "image") -> Iterator[T]:

@@ -110,6 +110,7 @@ _add(
     _METHOD,
     _option("--model", type=_EXISTING, help="Use the encoder of this model, or of this store."),
     _option("--dtype", type=click.Choice(["float32", "float16"]), default="float32", show_default=True),
+    _option("--prune", is_flag=True, help="Allow the store to lose its labels, or the rows of files not in DATA."),
     *(*_READING, _SCHEDULER, *_RUNNING),
 )
 _add(

@@ -31,11 +31,13 @@ def running(threads: int | None, scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def check_writable(path: str | None) -> None:
+def check_writable(path: str | None, *inputs: str) -> None:
     """Before the work, so that none is lost."""
     folder = os.path.dirname(path or "") or "."
     if path and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise OSError(f"cannot write {path}: {folder} is not a writable folder")
+    if path and os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
+        raise ValueError(f"cannot write {path}: it is an input of this command")
 
 
 def only_readable(data: fm.Dataset, skip_bad: bool) -> fm.Dataset:

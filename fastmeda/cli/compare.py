@@ -6,7 +6,7 @@ from typing import Any
 from fastmeda import _api as fm
 from fastmeda.cli import common
 from fastmeda.cli.report import summary_rows, write_report
-from fastmeda.models.methods import has_setting
+from fastmeda.models.overrides import has_setting
 from fastmeda.models.staged import StagedClassifier
 
 
@@ -35,7 +35,7 @@ def compare(
     settings: dict[str, Any],
     **reading: Any,
 ) -> None:
-    common.check_writable(report)
+    common.check_writable(report, data, test or data)
     _, dataset = common.labelled_data(data, **reading)
     splits: Any = fm.random_splits(dataset, runs or 3, train_per_class, test_per_class, settings.get("random_state", 0))
     if test is not None:

@@ -45,7 +45,7 @@ def predict(
 def evaluate(
     model: str, data: str, as_json: bool, report: str | None, settings: dict[str, Any], **reading: Any
 ) -> None:
-    common.check_writable(report)
+    common.check_writable(report, model, data)
     loaded = common.load_model(model, settings)
     X, dataset = common.labelled_data(data, **reading)
     truth = aligned_labels(loaded, dataset)

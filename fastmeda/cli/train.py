@@ -1,6 +1,7 @@
 """`train` and `encode`."""
 
 import shutil
+import textwrap
 import time
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from fastmeda._core.progress import log
 from fastmeda.cli.common import check_writable, labelled_data, load_model, method_for, refuse_settings
 from fastmeda.encoders.streaming import encode_all
 from fastmeda.io.store import METHOD, is_store
-from fastmeda.models.methods import apply_settings
+from fastmeda.models.methods import method_on
+from fastmeda.models.overrides import apply_settings
 from fastmeda.models.staged import StagedClassifier
 from fastmeda.svm.auto import exact_solver_fits
 from fastmeda.svm.targets import Targets
@@ -21,37 +23,48 @@ _MOST_IMAGES_WITHOUT_STORE = 20_000  # beyond this, encoding is worth resuming
 
 def train(data: str, output: str, method: str | None, settings: dict[str, Any], **reading: Any) -> None:
     start = time.perf_counter()
-    check_writable(output)
+    check_writable(output, data)
     X, dataset = labelled_data(data, **reading)
     targets = Targets.of(dataset.labels, dataset.concepts)
-    if isinstance(X, fm.FeatureStore) and method is None and (X.path / METHOD).exists():
-        model = apply_settings(fm.load(X.path / METHOD), settings)
+    if isinstance(X, fm.FeatureStore) and method is None:
+        model = apply_settings(
+            fm.load(X.path / METHOD) if (X.path / METHOD).exists() else method_on(X.encoder), settings
+        )
     else:
         model = method_for(dataset, method, settings)
-    log.info(
-        "Training on %d files, %d %s", len(X), len(targets.classes), "concepts" if targets.multilabel else "classes"
-    )
+    _describe(targets)
     work = Path(f"{output}.fastmeda-work")
     with fm.configure(work_dir=work):
         if isinstance(X, fm.FeatureStore):
             model.fit(X, targets)
         else:
-            _fit_on_files(model, X, targets, work)
+            _fit_on_files(model, X, targets, work, data)
     fm.save(model, output)
     shutil.rmtree(work, ignore_errors=True)
     log.info("Wrote %s in %.1f s", output, time.perf_counter() - start)
 
 
-def _fit_on_files(model: StagedClassifier, paths: list[str], targets: Targets, work: Path) -> None:
+def _describe(targets: Targets) -> None:
+    names = list(map(str, targets.classes))
+    kind = "Concepts" if targets.multilabel else "Classes"
+    log.info(
+        "Training on %d files. %s (%d): %s", len(targets), kind, len(names), textwrap.shorten(", ".join(names), 70)
+    )
+    for name, signs in zip(names, targets.signs.T, strict=True) if targets.multilabel else ():
+        if not signs.min() < 0 < signs.max():
+            log.warning("%s needs both positive and negative examples; its score will be constant", name)
+
+
+def _fit_on_files(model: StagedClassifier, paths: list[str], targets: Targets, work: Path, data: str) -> None:
     encoder = model.make_encoder()
-    folder = work / f"store-{fingerprint(encoder)[:12]}"
+    folder = work / f"store-{fingerprint([encoder, str(Path(data).resolve())])[:12]}"
     if not is_store(folder):
         encoder.fit(paths)
         if len(paths) <= _MOST_IMAGES_WITHOUT_STORE and exact_solver_fits(len(paths), encoder.n_features_out_):
             model.fit_encoded(encoder, encode_all(encoder, paths), targets)
             return
     log.info("Training through a feature store in %s; the same command resumes it", work)
-    model.fit(fm.write_store(folder, encoder, paths), targets)
+    model.fit(fm.write_store(folder, encoder, paths, prune=True), targets)
 
 
 def encode(

@@ -3,6 +3,7 @@
 import copy
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
@@ -54,8 +55,18 @@ class DescriptorStep(Step):
         return as_sequence(X).then(copy.deepcopy(self).apply)
 
 
+def refuse_single_image(X: Any) -> None:
+    """One colour image would otherwise pass for a stack of images three pixels wide."""
+    if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[2] <= 4:
+        raise ValueError("X must be a sequence of images; wrap a single one in a list")
+
+
 class Extractor(DescriptorStep):
     """Takes images: paths, Pillow images or arrays."""
+
+    def transform(self, X: Any) -> Any:
+        refuse_single_image(X)
+        return super().transform(X)
 
     def extract(self, image: Any) -> Descriptors:
         """The descriptors of one image."""

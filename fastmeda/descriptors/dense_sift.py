@@ -1,5 +1,6 @@
 """Dense SIFT."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from fastmeda import _native
 from fastmeda._core.checks import check_positive
 from fastmeda._core.model_file import saved_as
 from fastmeda._core.parallel import thread_count
+from fastmeda._core.progress import warn_once
 from fastmeda.descriptors.base import Extractor
 from fastmeda.descriptors.grid import check_grid, make_grid
 from fastmeda.descriptors.sets import Descriptors
@@ -57,6 +59,8 @@ class DenseSIFT(Extractor):
             )
         else:
             values = np.empty((0, 128), np.uint8)
+            if isinstance(item, str | os.PathLike):
+                warn_once(f"{item} is smaller than any patch ({width}x{height}), so its signature says nothing")
         if self.root:
             values = _native.float32.root_descriptors(values)
         return Descriptors(values, grid.xy, grid.scale, (width, height))

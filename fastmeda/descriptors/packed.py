@@ -46,11 +46,15 @@ _PARTS = ("values.npy", "xy.npy", "scale.npy", "image_sizes.npy")
 
 def write_packed(folder: PathLike, sets: Iterable[Descriptors]) -> None:
     """The offsets are written last, so an unfinished folder does not open."""
-    Path(folder).mkdir(parents=True)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    if any(Path(folder).iterdir()):
+        raise FileExistsError(f"{folder} is not empty; PackedDescriptors.open reads a cache that is already there")
     offsets, layouts = [0], dict[str, tuple[int, Array]]()
     for found in sets:
         size = None if found.image_size is None else [found.image_size]
         for name, part in zip(_PARTS, (found.values, found.xy, found.scale, size), strict=True):
+            if len(offsets) > 1 and (part is not None) != (name in layouts):
+                raise ValueError(f"either all the sets must have {Path(name).stem}, or none")
             if part is not None:
                 rows, like = layouts.get(name, (0, np.asarray(part)[:0].copy()))
                 block = np.asarray(part).astype(like.dtype, casting="safe", copy=False)

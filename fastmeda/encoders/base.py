@@ -11,7 +11,7 @@ from fastmeda._core.limits import MOST_SIGNATURE_VALUES, require_memory
 from fastmeda._core.parallel import map_indices
 from fastmeda.descriptors.base import Step
 from fastmeda.descriptors.sampling import Sample, sample_sets
-from fastmeda.descriptors.sequence import as_sequence
+from fastmeda.descriptors.sequence import DescriptorSequence, as_sequence
 from fastmeda.descriptors.sets import as_descriptors
 from fastmeda.encoders.pyramid import Pyramid, Tiles, make_pyramid
 
@@ -25,15 +25,18 @@ class SignatureStep(Step):
     def encode_into(self, item: Any, row: Array) -> None:
         raise NotImplementedError
 
+    def encode_rows(self, items: DescriptorSequence, rows: Array) -> Array:
+        """Items are streamed on all cores, one in memory for each thread."""
+        map_indices(lambda i: self.encode_into(items[i], rows[i]), len(items), self.n_jobs)
+        return rows
+
     def transform(self, X: Any) -> Array:
-        """Signatures (n, n_features_out_). Items are streamed on all cores, one in memory for each thread."""
+        """Signatures (n, n_features_out_)."""
         self._require_fitted()
         items = as_sequence(X)
         shape = (len(items), self.n_features_out_)
         require_memory(4 * shape[0] * shape[1], "holding all the signatures", "write them to a FeatureStore")
-        signatures = np.empty(shape, np.float32)
-        map_indices(lambda i: self.encode_into(items[i], signatures[i]), len(items), self.n_jobs)
-        return signatures
+        return self.encode_rows(items, np.empty(shape, np.float32))
 
 
 class Encoder(SignatureStep):
@@ -103,6 +106,10 @@ class VectorEncoder(Encoder):
     @functools.cached_property
     def _cell_norms(self) -> Array:
         return self._pyramid.cell_norms(self.level_weights)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        make_pyramid(self.pyramid).cell_norms(self.level_weights)  # refuses wrong weights before the work
+        return super().fit(X)
 
     def encode_into(self, item: Any, row: Array) -> None:
         super().encode_into(item, row)

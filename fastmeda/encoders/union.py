@@ -4,13 +4,14 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from sklearn.base import clone
 
 from fastmeda._core.checks import Array
-from fastmeda._core.model_file import fingerprint, saved_as
+from fastmeda._core.model_file import saved_as
 from fastmeda._core.settings import configure
-from fastmeda.descriptors.base import DescriptorStep, Extractor
+from fastmeda.descriptors.base import DescriptorStep, Extractor, refuse_single_image
 from fastmeda.descriptors.sampling import Sample, sample_sets
 from fastmeda.descriptors.sequence import as_sequence
 from fastmeda.encoders.base import Encoder, SignatureStep
@@ -45,6 +46,7 @@ class EncoderUnion(SignatureStep):
     def fit(self, X: Any, y: Any = None) -> Self:
         if not self.chains or not all(map(is_chain, self.chains)):
             raise ValueError("each chain must be a list of descriptor steps that ends in an encoder")
+        self.check_items(X)
         steps: list[Any] = []
         parents: list[int] = []
         known: dict[tuple[int, str], int] = {}
@@ -53,11 +55,13 @@ class EncoderUnion(SignatureStep):
         for chain in self.chains:
             node = _INPUT
             for step in map(clone, chain):
-                parent, node = node, known.setdefault((node, fingerprint(step)), len(steps))
+                parent, node = node, known.setdefault((node, joblib.hash(step)), len(steps))
                 if node < len(steps):
                     continue
                 if not isinstance(step, Extractor) and not isinstance(outputs[parent], Sample):
                     outputs[parent] = sample_sets(outputs[parent], getattr(step, "random_state", 0), self.n_jobs)
+                    if not any(map(len, outputs[parent])):
+                        raise ValueError("the training images give 0 descriptors: they are too small, or blank")
                 steps.append(step.fit(outputs[parent]))
                 parents.append(parent)
                 outputs[node] = None if isinstance(step, Encoder) else step.transform(outputs[parent])
@@ -68,6 +72,14 @@ class EncoderUnion(SignatureStep):
         self.steps_, self.parents_, self.columns_ = steps, parents, [spans[node] for node in leaves]
         self.n_features_out_ = length
         return self
+
+    def check_items(self, X: Any) -> None:
+        if isinstance(self.chains[0][0], Extractor):
+            refuse_single_image(X)
+
+    def transform(self, X: Any) -> Array:
+        self.check_items(X)
+        return super().transform(X)
 
     def _run_steps(self, item: Any, row: Array) -> Iterator[int]:
         outputs, start = {_INPUT: item}, 0
@@ -92,7 +104,8 @@ class EncoderUnion(SignatureStep):
         with configure(threads=1):
             clock = time.perf_counter()
             for node in (node for item in items for node in self._run_steps(item, row)):
-                seconds[node] -= clock - (clock := time.perf_counter())
+                before, clock = clock, time.perf_counter()
+                seconds[node] += clock - before
         return seconds / seconds.sum()
 
     def nodes_of(self, chains: Sequence[int]) -> set[int]:

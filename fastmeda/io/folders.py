@@ -8,6 +8,7 @@ from fastmeda._core.parallel import map_indices
 from fastmeda._core.progress import log
 from fastmeda.io.arrays import is_descriptor_file, read_descriptors
 from fastmeda.io.images import IMAGE_SUFFIXES, UnreadableFileError, load_pixels
+from fastmeda.io.store import ENCODER
 
 INPUT_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
@@ -23,7 +24,7 @@ def find_files(
     """In name order, through links, leaving out hidden files and feature stores."""
     real = os.path.realpath(folder)
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    if real in _above or any(entry.name == "encoder.fmeda" for entry in entries if _above):
+    if real in _above or any(entry.name == ENCODER for entry in entries if _above):
         return
     for entry in entries:
         if entry.name.startswith(".") or entry.name in _CLUTTER:

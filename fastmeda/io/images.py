@@ -66,7 +66,7 @@ def _decode(path: PathLike, color: bool, max_side: int | None) -> Array:
     except Image.DecompressionBombError as error:
         raise unreadable(path, ValueError(f"it {too_large}")) from error
     except Image.UnidentifiedImageError as error:
-        raise unreadable(path, ValueError("it is empty, or not an image in a known format")) from error
+        raise unreadable(path, ValueError("it is empty, or not an image that Pillow can decode")) from error
     except MemoryError:
         raise
     except Exception as error:  # Pillow's decoders report damage under many names
@@ -77,6 +77,7 @@ def _flatten(picture: Image.Image, color: bool) -> Array:
     if picture.mode.startswith("I"):
         return np.asarray(picture).clip(0, 65535).astype(np.uint16)
     if picture.mode == "F":
+        finite_range("the image", np.asarray(picture))
         return np.asarray(picture)
     if picture.has_transparency_data:
         picture = picture.convert("RGBA")

@@ -25,7 +25,7 @@ def file_key(path: str) -> Key:
 class RowJournal:
     def __init__(self, folder: Path, length: int, dtype: np.dtype[np.floating]) -> None:
         self.rows_path, self.log_path = self.files(folder)
-        self._length, self._dtype = length, dtype
+        self._length, self.dtype = length, dtype
         self._offset, self._row_bytes = len(npy_header((0, length), dtype)), length * dtype.itemsize
         self.keys: list[Key] = []
         self._logged_bytes = 0
@@ -51,7 +51,7 @@ class RowJournal:
         self.rows_path.unlink(missing_ok=True)
 
     def append(self, keys: list[Key], rows: Array) -> None:
-        line = json.dumps({"dtype": self._dtype.name, "keys": keys}).encode() + b"\n"
+        line = json.dumps({"dtype": self.dtype.name, "keys": keys}).encode() + b"\n"
         self._write_at(self.log_path, self._logged_bytes, b"")  # forget any lines that were not trusted
         self._write_at(self.rows_path, self._offset + len(self.keys) * self._row_bytes, rows.data)
         self._write_at(self.log_path, self._logged_bytes, line)
@@ -67,11 +67,11 @@ class RowJournal:
                 sync(file)
 
     def read(self, row: int) -> Array:
-        return np.fromfile(self.rows_path, self._dtype, self._length, offset=self._offset + row * self._row_bytes)
+        return np.fromfile(self.rows_path, self.dtype, self._length, offset=self._offset + row * self._row_bytes)
 
     def seal(self) -> None:
         """Make the rows file a valid .npy."""
         with open(self.rows_path, "r+b") as file:
             file.truncate(self._offset + len(self.keys) * self._row_bytes)
-            file.write(npy_header((len(self.keys), self._length), self._dtype))
+            file.write(npy_header((len(self.keys), self._length), self.dtype))
             sync(file)

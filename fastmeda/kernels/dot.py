@@ -8,6 +8,7 @@ from scipy.linalg import blas
 
 from fastmeda._core.checks import Array, as_real, not_finite, working_dtype
 from fastmeda._core.limits import BATCH_BYTES, batches
+from fastmeda._core.parallel import map_indices
 
 
 def centred_columns(X: Array, centre: Array) -> Iterator[tuple[slice, Array]]:
@@ -48,13 +49,22 @@ def squared_distances(X: Array, Y: Array | None, centre: Array) -> Array:
     return np.maximum(products, 0, out=products)
 
 
+def _products(block: Array, coef: Array) -> Array:
+    """block coef^T. Long rows are cut into fixed slabs for our threads, and summed in float64."""
+    slabs = list(batches(block.shape[1], 0, 8192 if block.size * len(coef) > 2**24 else block.shape[1]))
+
+    def product(i: int) -> Array:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return as_real(block[:, slabs[i]], working_dtype(block, coef)) @ coef[:, slabs[i]].T
+
+    return np.sum(map_indices(product, len(slabs)), axis=0, dtype=np.float64)
+
+
 def linear_scores(X: Array, coef: Array, intercept: Array, rows: Array | None = None) -> Array:
     """X[rows] coef^T + intercept, in float64."""
     scores = np.empty((len(X if rows is None else rows), len(coef)))
-    dtype = working_dtype(X, coef)
-    for batch in batches(len(scores), X.shape[1] * dtype.itemsize):
-        with np.errstate(invalid="ignore", over="ignore"):
-            scores[batch] = as_real(X[batch if rows is None else rows[batch]], dtype) @ coef.T
+    for batch in batches(len(scores), X.shape[1] * working_dtype(X, coef).itemsize):
+        scores[batch] = _products(X[batch if rows is None else rows[batch]], coef)
     if not np.isfinite(scores).all():
         raise not_finite("X")
     return scores + intercept

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_choice, check_count, check_positive
+from fastmeda._core.checks import Array, as_real, check_choice, check_count, check_positive
 from fastmeda._core.limits import batches
 from fastmeda.kernels.gram import HistogramPair
 
@@ -91,6 +91,14 @@ def check_n_bins(pair: HistogramPair, n_bins: int) -> None:
         for other in _divisors(n_bins if fits else width):
             if has_equal_marginals(rows, other) and _are_varied(rows, other):
                 raise ValueError(f"n_bins={n_bins} does not match the marginals' sums, which show {other} letters")
+
+
+def are_meda_signatures(X: Array) -> bool:
+    rows = as_real(X[:: max(1, len(X) // 8)])
+    has_equal_marginals = _native.for_dtype(rows.dtype).has_equal_marginals
+    return rows.size >= 100 and any(
+        has_equal_marginals(rows, n) and _are_varied(rows, n) for n in _divisors(X.shape[1])
+    )
 
 
 def _are_varied(rows: Array, n_bins: int) -> bool:

@@ -35,6 +35,7 @@ def aligned_labels(model: Any, data: Dataset) -> Array:
         return data.labels.astype(str)
     unnamed = data.concepts is None or model.classes_.dtype.kind in "iu"
     if unnamed and data.labels.shape[1] == len(names):
+        log.warning("The concepts have no names on one side, so they are matched by position")
         return data.labels
     missing = [name for name in names if name not in (data.concepts or ())]
     if missing or data.concepts is None:
@@ -64,7 +65,7 @@ class Evaluation:
             per_class = metrics.class_accuracies(self.truth, self.predicted)
             return {
                 "accuracy": float(np.mean(self.truth == self.predicted)),
-                "mean_class_accuracy": float(np.mean(list(per_class.values()))),
+                "mean_class_accuracy": metrics.mean_class_accuracy(self.truth, self.predicted),
                 "per_class": per_class,
             }
         precisions = metrics.concept_average_precisions(self.truth, self.scores)

@@ -13,13 +13,16 @@ from fastmeda.descriptors.keypoints import KeypointSIFT
 from fastmeda.descriptors.pca_sift import PCASIFT
 from fastmeda.descriptors.position import AppendPosition
 from fastmeda.descriptors.projection import DescriptorPCA
+from fastmeda.encoders.base import VectorEncoder
 from fastmeda.encoders.bow import BoWEncoder
 from fastmeda.encoders.fisher import FisherEncoder
 from fastmeda.encoders.gaussian import GaussianEncoder
 from fastmeda.encoders.meda import MEDAEncoder
+from fastmeda.encoders.union import EncoderUnion
 from fastmeda.encoders.vlad import VLADEncoder
 from fastmeda.models.fusion import LateFusion
 from fastmeda.models.multi_meda import MultiMEDAClassifier
+from fastmeda.models.overrides import apply_settings, has_setting
 from fastmeda.models.staged import ImageClassifier, StagedClassifier
 from fastmeda.svm.auto import AutoSVC
 from fastmeda.svm.kernel_svc import KernelSVC
@@ -81,8 +84,9 @@ def _member(part: str, descriptors: str) -> Any:
         return make_pipeline(*steps)
     drops_pca = descriptors == "pca-sift" or (descriptors == "given" and part == "bow")
     steps = [step for step in steps[1:] if not (drops_pca and isinstance(step, DescriptorPCA))]
-    # Users' own descriptors have no positions, and need not be histograms.
-    changes = {"scale": "auto", "eps": 1e-3} | ({"pyramid": (1,), "root": False} if descriptors == "given" else {})
+    changes: dict[str, Any] = {"scale": "auto", "eps": 1e-3}
+    if descriptors == "given":  # they have no positions, need not be histograms, and may differ in variance alone
+        changes |= {"pyramid": (1,), "root": False} | ({"normalize": False} if part == "gaussian" else {})
     for step in steps:
         step.set_params(**{name: value for name, value in changes.items() if hasattr(step, name)})
     return make_pipeline(*_EXTRACTORS[descriptors](), *steps)
@@ -100,46 +104,20 @@ def make_method(name: str = DEFAULT_METHOD, *, descriptors: str = "dense", **set
     parts = ("gaussian", "fisher", "vlad") if name == "best" and descriptors != "dense" else _FUSIONS.get(name, [name])
     members = {part.replace("-", "_"): _member(part, descriptors) for part in parts}
     weights = "overall"
-    if isinstance(settings.get("n_bins"), list | tuple) and any(
-        has_setting(each, "n_bins") for each in members.values()
-    ):
+    lettered = [part for part, member in members.items() if has_setting(member, "n_bins")]
+    if lettered and isinstance(settings.get("n_bins"), list | tuple):
         letters, weights = settings.pop("n_bins"), "select" if len(members) == 1 else "per_concept"
-        members = {
-            f"{part}{count or ''}": apply_settings(clone(member), {"n_bins": count} if count else {})
-            for part, member in members.items()
-            for count in (letters if has_setting(member, "n_bins") else [None])
-        }
-    if len(members) == 1:
-        return apply_settings(ImageClassifier(*members.values()), settings)
-    return apply_settings(LateFusion(list(members.items()), weights=weights), settings)
+        for part, member in [(part, members.pop(part)) for part in lettered]:
+            members |= {f"{part}{count}": apply_settings(clone(member), {"n_bins": count}) for count in letters}
+    return apply_settings(_joined(members, weights), settings)
 
 
-def _keys(model: Any, name: str, fixed_only: bool = False) -> list[str]:
-    params = model.get_params()
-    keys = [key for key in params if f"__{key}".endswith(f"__{name}")]
-    return [key for key in keys if not fixed_only or params[key] is not None]
+def _joined(members: dict[str, Any], weights: str = "overall") -> StagedClassifier:
+    return ImageClassifier(*members.values()) if len(members) == 1 else LateFusion([*members.items()], weights=weights)
 
 
-def has_setting(model: Any, name: str) -> bool:
-    return bool(_keys(model, name, fixed_only=name == "n_bins"))
-
-
-def setting_names(model: Any) -> set[str]:
-    plumbing = {"memory", "steps", "verbose", "transform_input", "estimators", "n_jobs"}
-    names = {key.rpartition("__")[2] for key, value in model.get_params().items() if not hasattr(value, "fit")}
-    return (names | {"probability"}) - plumbing
-
-
-def apply_settings(model: Any, settings: dict[str, Any]) -> Any:
-    """Set each parameter on every step that has it. A name such as `descriptorpca__n_components` picks one step."""
-    if settings.get("probability") and isinstance(model, ImageClassifier):
-        model = LateFusion([model.pipeline])
-    for name, value in settings.items():
-        keys = _keys(model, name)
-        if not keys and name != "probability":
-            raise ValueError(f"this method has no parameter {name!r}; it has {', '.join(sorted(setting_names(model)))}")
-        owners = sorted({key.split("__")[-2] for key in keys if "__" in key})
-        if name == "n_components" and len(owners) > 1:  # of PCA or of a mixture: never both at once
-            raise ValueError(f"{name} is ambiguous here; use {' or '.join(f'{owner}__{name}' for owner in owners)}")
-        model.set_params(**dict.fromkeys(keys, value))
-    return model
+def method_on(encoder: EncoderUnion) -> StagedClassifier:
+    """The usual classifier behind each of an encoder's chains."""
+    kernels = ["linear" if isinstance(chain[-1], VectorEncoder) else "chi2" for chain in encoder.chains]
+    pipelines = [make_pipeline(*chain, _svm(kernel)) for chain, kernel in zip(encoder.chains, kernels, strict=True)]
+    return _joined({f"member{i}": clone(pipeline) for i, pipeline in enumerate(pipelines)})

@@ -11,6 +11,7 @@ from fastmeda._core.model_file import saved_as
 from fastmeda.descriptors.sequence import DescriptorSequence
 from fastmeda.encoders.meda import MEDAEncoder
 from fastmeda.io.store import FeatureStore
+from fastmeda.kernels.multi_meda import are_meda_signatures
 from fastmeda.models.staged import StagedClassifier
 from fastmeda.svm.auto import AutoSVC
 from fastmeda.svm.kernel_svc import KernelSVC
@@ -38,7 +39,7 @@ class MultiMEDAClassifier(StagedClassifier):
         class_weight: Any = None,
         solver: str = "auto",
         n_landmarks: int = 2048,
-        alpha: Any = 1e-5,
+        alpha: Any = "auto",
         n_epochs: int = 10,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -70,10 +71,15 @@ class MultiMEDAClassifier(StagedClassifier):
 
     def _checked(self, X: Any, has_encoder: bool, reset: bool) -> Any:
         if isinstance(X, FeatureStore | DescriptorSequence) or not _is_table(X):
-            return X
+            return super()._checked(X, has_encoder, reset)
         if not reset and not hasattr(self, "n_features_in_"):
             raise ValueError("X must be a sequence of descriptor sets; wrap a single one in a list")
-        return validate_data(self, X, reset=reset)[:, None, :]
+        table = validate_data(self, X, reset=reset)
+        if are_meda_signatures(table):
+            raise ValueError(
+                "X holds MEDA signatures, not descriptors; use KernelSVC('multi_meda', n_bins=...) on them"
+            )
+        return table[:, None, :]
 
 
 def _is_table(X: Any) -> bool:

@@ -12,11 +12,13 @@ from fastmeda._core.checks import Array
 from fastmeda._core.cluster import run_tasks
 from fastmeda._core.limits import batches
 from fastmeda._core.model_file import fingerprint, saved_as
+from fastmeda._core.parallel import library_threads, thread_count
 from fastmeda._core.progress import with_progress
 from fastmeda.descriptors.sequence import DescriptorSequence
 from fastmeda.encoders.base import Encoder
 from fastmeda.encoders.streaming import encode_all, split_items
 from fastmeda.encoders.union import EncoderUnion, is_chain
+from fastmeda.io.datasets import Dataset
 from fastmeda.io.store import FeatureStore
 from fastmeda.svm.base import Classifier, SignatureClassifier, read_targets
 from fastmeda.svm.targets import Targets
@@ -57,21 +59,14 @@ def as_union(estimator: Any) -> EncoderUnion:
 
 
 def require_same_settings(stored: EncoderUnion, asked: EncoderUnion, folder: Any, ignore: Collection[str]) -> None:
-    def settings(union: EncoderUnion) -> list[tuple[str, Any]]:
-        steps = [step for chain in union.chains for step in chain]
-        pairs = (
-            ((f"{type(step).__name__}.{name}", value), name)
-            for step in steps
-            for name, value in step.get_params().items()
-        )
-        return [pair for pair, name in pairs if name not in ignore]
-
-    theirs, ours = settings(stored), settings(asked)
-    if [name for name, _ in theirs] != [name for name, _ in ours]:
-        raise ValueError(f"the store {folder} was made by another encoder, with other steps")
-    for (name, was), (_, now) in zip(theirs, ours, strict=True):
-        if fingerprint(was) != fingerprint(now):
-            raise ValueError(f"the store {folder} was made by another encoder, with {name}={was!r} and not {now!r}")
+    theirs, ours = ([step for chain in union.chains for step in chain] for union in (stored, asked))
+    problem, advice = f"the store {folder} was made by another encoder", "use its method and settings, or another store"
+    if list(map(type, theirs)) != list(map(type, ours)):
+        raise ValueError(f"{problem} ({', '.join(dict.fromkeys(type(step).__name__ for step in theirs))}); {advice}")
+    for old, new in zip(theirs, ours, strict=True):
+        for name, was in old.get_params().items():
+            if name not in ignore and fingerprint(was) != fingerprint(now := getattr(new, name)):
+                raise ValueError(f"{problem}, with {type(old).__name__}.{name}={was!r} and not {now!r}; {advice}")
 
 
 def member_scores(classifier: Any, X: Any) -> Array:
@@ -91,7 +86,7 @@ def _score_batch(model: "StagedClassifier", items: DescriptorSequence) -> Array:
 
 
 class StagedClassifier(Classifier):
-    """X is a sequence of images or descriptor sets, or a feature store that the same encoder made."""
+    """X is a sequence of images or descriptor sets, a Dataset, or a feature store that the same encoder made."""
 
     encoder_: Any
     _fuses = False
@@ -112,11 +107,11 @@ class StagedClassifier(Classifier):
         return EncoderUnion([[clone(step) for step in chain] for chain in chains])
 
     def fit(self, X: Any, y: Any = None, *, concepts: Any = None) -> Self:
-        """`concepts` names the columns of a multi-label y. A store brings its own labels and fitted encoder."""
+        """`concepts` names the columns of a multi-label y. A Dataset or a store brings its own labels."""
         self._start_fit()
         encoder = self.make_encoder()
-        X = self._checked(X, bool(encoder.chains), reset=True)
-        targets = read_targets(X, y, concepts)
+        given, X = X, self._checked(X, bool(encoder.chains), reset=True)
+        targets = read_targets(given if y is None else X, y, concepts)
         with self._threads():
             if not encoder.chains:
                 return self.fit_encoded(None, None, targets, X)
@@ -126,6 +121,7 @@ class StagedClassifier(Classifier):
             return self.fit_encoded(encoder, encode_all(encoder.fit(X), X), targets, X)
 
     def _checked(self, X: Any, has_encoder: bool, reset: bool) -> Any:
+        X = X.paths if isinstance(X, Dataset) else list(X) if isinstance(X, Iterator) else X
         if has_encoder or isinstance(X, FeatureStore | DescriptorSequence):
             return X
         if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) != 1:  # for members that encode on their own
@@ -150,7 +146,9 @@ class StagedClassifier(Classifier):
 
     def score_signatures(self, signatures: Any, X: Any = None) -> Array:
         inputs = self._inputs(signatures, X)
-        return self._combine([member_scores(*pair) for pair in zip(self.classifiers_, inputs, strict=True)])
+        # BLAS threads spin after a call, which would take cores from the encoding of the next batch.
+        with library_threads(1 if self.encoder_ else thread_count()):
+            return self._combine([member_scores(*pair) for pair in zip(self.classifiers_, inputs, strict=True)])
 
     def score_batches(self, X: Any) -> Iterator[Array]:
         """Scores (batch, problems) in order, so that any number of images takes the same memory."""
@@ -162,6 +160,7 @@ class StagedClassifier(Classifier):
             blocks = (self.score_signatures(X[rows]) for rows in batches(len(X), 4 * X.shape[1], 4096))
         else:
             X = self._checked(X, True, reset=False)
+            self.encoder_.check_items(X)
             blocks = run_tasks(_score_batch, self, split_items(X, self.encoder_.n_features_out_))
         return with_progress(blocks, len(X), "Predicting")
 

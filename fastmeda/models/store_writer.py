@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import functools
+import itertools
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -12,8 +14,8 @@ import filelock
 import numpy as np
 from sklearn.base import clone
 
-from fastmeda._core.checks import Array, check_choice
-from fastmeda._core.files import PathLike, atomic_file, npy_header
+from fastmeda._core.checks import check_choice
+from fastmeda._core.files import PathLike, atomic_file, npy_header, rename
 from fastmeda._core.limits import require_disk
 from fastmeda._core.model_file import fingerprint, load, save
 from fastmeda._core.progress import log
@@ -38,58 +40,52 @@ def write_store(
     concepts: Sequence[str] | None = None,
     dtype: Any = "float32",
     skip_bad: bool = False,
+    prune: bool = False,
 ) -> FeatureStore:
     """Encode image or .npy files into the folder `path`, or bring the store there up to date.
 
-    encoder:  an encoder, a pipeline that ends in one, or a model. If unfitted, a copy is fitted on these files.
+    encoder:  an encoder, a pipeline that ends in one, or a model. If unfitted, a copy is fitted on these files,
+              and later calls keep that fit.
     skip_bad: leave out unreadable files, logging each, instead of stopping at the first
+    prune:    allow the store to lose its labels, or the rows of files that still exist
 
     Rows of unchanged files are kept, so a second call resumes an interrupted one or adds new files.
     """
-    check_choice("dtype", np.dtype(dtype).name, ("float32", "float16"))
-    if labels is not None and len(labels) != len(paths):
-        raise ValueError(f"there are {len(paths)} paths and {len(labels)} labels")
-    folder, files = Path(path), [os.path.abspath(file) for file in paths]
+    folder, files, dtype = Path(path), [os.path.abspath(file) for file in paths], np.dtype(dtype)
+    check_choice("dtype", dtype.name, ("float32", "float16"))
+    listed = _listed_labels(labels, len(files), concepts)
     with _locked(folder):
         _finish_commit(folder)
         old = FeatureStore(folder) if (folder / store.MANIFEST).exists() else None
-        if old is not None and old.signatures.dtype != dtype:
-            raise ValueError(f"the store {path} holds {old.signatures.dtype}, not {dtype}; write to another folder")
+        if old is not None:
+            _check_update(old, files, listed, dtype, prune)
         keys = [_key(file, skip_bad) for file in files]
-        fitted, usable = _stored_encoder(folder, encoder, files, skip_bad)
-        journal = RowJournal(folder, fitted.n_features_out_, np.dtype(dtype))
-        old_keys = [] if old is None else [(file, *stamp) for file, stamp in zip(old.paths, old.stamps, strict=True)]
+        can_read = functools.cache(lambda some: readable(some) if skip_bad else [True] * len(some))
+        fitted = _stored_encoder(folder, encoder, old, tuple(key[0] for key in keys if key), can_read)
+        journal = RowJournal(folder, fitted.n_features_out_, dtype)
+        old_keys: list[Any] = (
+            [] if old is None else [(file, *stamp) for file, stamp in zip(old.paths, old.stamps, strict=True)]
+        )
         done = {*old_keys, *journal.keys}
         todo = [key for key in dict.fromkeys(keys) if key and key not in done]
-        if skip_bad:
-            fine = readable(key[0] for key in todo) if usable is None else [key[0] in usable for key in todo]
-            todo = [key for key, ok in zip(todo, fine, strict=True) if ok]
+        todo = list(itertools.compress(todo, can_read(tuple(key[0] for key in todo))))
         done.update(todo)
         kept = [i for i, key in enumerate(keys) if key in done]
         wanted: list[Any] = [keys[i] for i in kept]
         if not wanted:
-            raise ValueError("there is no readable file to encode")
-        log.info("Encoding %d files; %d are already in the store", len(todo), len(wanted) - len(todo))
-
-        in_order = journal.keys + todo == wanted
-        row_bytes = fitted.n_features_out_ * np.dtype(dtype).itemsize
-        needed = row_bytes * (len(todo) + (0 if in_order or old_keys == wanted else len(wanted)))
-        require_disk(folder, needed, "the store", "use float16, a method with shorter signatures, or a larger disk")
-        _encode(fitted, todo, journal, dtype)
-        if in_order:
-            journal.seal()
-        elif old_keys != wanted:
-            _assemble(folder, wanted, journal, old, old_keys, (len(wanted), fitted.n_features_out_), dtype)
-        else:
-            journal.discard()
+            raise UnreadableFileError("there is no readable file to encode")
+        log.info("Files to encode: %d; already in the store: %d", len(todo), len(wanted) - len(todo))
+        if dropped := {key[0] for key in old_keys} - {key[0] for key in wanted}:
+            log.warning("Dropping the rows of %d files from the store, such as %s", len(dropped), min(dropped))
+        _prepare_rows(folder, fitted, journal, todo, wanted, old, old_keys)
         manifest = {
             "format": store.FORMAT,
             "version": store.VERSION,
-            "dtype": np.dtype(dtype).name,
+            "dtype": dtype.name,
             "shape": [len(wanted), fitted.n_features_out_],
             "encoder": fingerprint(fitted),
-            "concepts": None if concepts is None else list(concepts),
-            "labels": None if labels is None else _listed(np.asarray(labels)[kept]),
+            "concepts": None if concepts is None else list(map(str, concepts)),
+            "labels": None if listed is None else [listed[i] for i in kept],
             "paths": [key[0] for key in wanted],
             "stamps": [key[1:] for key in wanted],
         }
@@ -99,9 +95,27 @@ def write_store(
         return FeatureStore(folder)
 
 
-def _listed(labels: Array) -> Any:
-    """JSON has no NaN, so null stands for not judged."""
-    return labels.tolist() if labels.ndim == 1 else [[m if m == m else None for m in row] for row in labels.tolist()]
+def _listed_labels(labels: Any, count: int, concepts: Sequence[str] | None) -> list[Any] | None:
+    """Checked, and as JSON takes them: it has no NaN, so null stands for not judged."""
+    if labels is None:
+        return None
+    array = np.array(np.asarray(labels).tolist())
+    if array.shape[:1] != (count,) or array.ndim > 2 or array.dtype.kind not in ("biuf" if array.ndim > 1 else "biufU"):
+        raise ValueError(
+            f"labels must be {count} names or numbers, or rows of 0 and 1; not {array.dtype} {array.shape}"
+        )
+    if concepts is not None and array.shape[1:] != (len(concepts),):
+        raise ValueError(f"labels must have a column for each of the {len(concepts)} concepts")
+    return array.tolist() if array.ndim == 1 else [[m if m == m else None for m in row] for row in array.tolist()]
+
+
+def _check_update(old: FeatureStore, files: list[str], labels: Any, dtype: np.dtype[Any], prune: bool) -> None:
+    if old.signatures.dtype != dtype:
+        raise ValueError(f"the store {old.path} holds {old.signatures.dtype}, not {dtype}; write to another folder")
+    unlisted = sorted(filter(os.path.exists, set(old.paths) - set(files)))
+    if not prune and (unlisted or (labels is None and old.labels is not None)):
+        loss = f"the rows of {len(unlisted)} files, such as {unlisted[0]}" if unlisted else "its labels"
+        raise ValueError(f"the store {old.path} would lose {loss}; write to another folder, or allow it with --prune")
 
 
 @contextlib.contextmanager
@@ -132,45 +146,48 @@ def _key(file: str, skip_bad: bool) -> Key | None:
         return None
 
 
-def _stored_encoder(folder: Path, given: Any, files: list[str], skip_bad: bool) -> tuple[Any, set[str] | None]:
-    """The store's encoder, made now if it is new. Also the readable files, if they had to be found."""
-    encoder, usable = as_union(given), None
-    if (folder / store.ENCODER).exists():
-        stored = load(folder / store.ENCODER)
+def _stored_encoder(folder: Path, given: Any, old: FeatureStore | None, files: tuple[str, ...], can_read: Any) -> Any:
+    """The store's encoder, made now if the store is new."""
+    encoder, is_new = as_union(given), old is None and not (folder / store.ENCODER).exists()
+    if not is_new:
+        stored = load(folder / store.ENCODER) if old is None else old.encoder
         require_same_settings(stored, encoder, folder, ignore=("n_jobs",))
         if encoder.__sklearn_is_fitted__() and fingerprint(stored) != fingerprint(encoder):
             raise ValueError(f"the store {folder} was made by another fit of this encoder; write to another folder")
         encoder = stored
     elif not encoder.__sklearn_is_fitted__():
-        if skip_bad:
-            present = list(filter(os.path.exists, files))
-            files = [file for file, ok in zip(present, readable(present), strict=True) if ok]
-            usable = set(files)
-        if not files:
-            raise UnreadableFileError("there is no readable file to encode")
-        encoder.fit(files)
+        encoder.fit(list(itertools.compress(files, can_read(files))))
     if isinstance(given, StagedClassifier):
-        save(clone(given), folder / store.METHOD)
-    if not (folder / store.ENCODER).exists():
+        with contextlib.suppress(TypeError):  # another library's classifier; the store is whole without it
+            save(clone(given), folder / store.METHOD)
+    if is_new:
+        for orphan in RowJournal.files(folder):  # rows whose encoder is gone
+            orphan.unlink(missing_ok=True)
         save(encoder, folder / store.ENCODER)
-    return encoder, usable
+    return encoder
 
 
-def _encode(encoder: Any, todo: list[Key], journal: RowJournal, dtype: Any) -> None:
+def _prepare_rows(
+    folder: Path, encoder: Any, journal: RowJournal, todo: list[Key], wanted: list[Key], old: Any, old_keys: list[Any]
+) -> None:
+    """Encode what is missing, and leave the wanted rows in one file for the commit. A first run copies nothing."""
+    if old_keys == wanted:
+        journal.discard()
+        return
+    in_order, length, dtype = journal.keys + todo == wanted, encoder.n_features_out_, journal.dtype
+    needed = length * dtype.itemsize * (len(todo) + (0 if in_order else len(wanted)))
+    require_disk(folder, needed, "the store", "use float16, a method with shorter signatures, or a larger disk")
     start = 0
     for block in encode_batches(encoder, [key[0] for key in todo]):
-        if np.dtype(dtype).itemsize == 2 and max(block.max(), -block.min()) > np.finfo(dtype).max:
+        if dtype.itemsize == 2 and max(block.max(), -block.min()) > np.finfo(dtype).max:
             raise ValueError("these signatures overflow float16; use float32")
         journal.append(todo[start : (start := start + len(block))], block.astype(dtype, copy=False))
-
-
-def _assemble(
-    folder: Path, wanted: list[Key], journal: RowJournal, old: Any, old_keys: list[Any], shape: Any, dtype: Any
-) -> None:
-    """Copy the wanted rows, in order, from the finished store and the journal."""
+    if in_order:
+        journal.seal()
+        return
     new_rows, old_rows = ({key: row for row, key in enumerate(keys)} for keys in (journal.keys, old_keys))
     with atomic_file(folder / _ASSEMBLED) as file:
-        file.write(npy_header(shape, np.dtype(dtype)))
+        file.write(npy_header((len(wanted), length), dtype))
         for key in wanted:
             file.write((journal.read(new_rows[key]) if key in new_rows else old[old_rows[key]]).data)
 
@@ -184,7 +201,7 @@ def _finish_commit(folder: Path) -> None:
     row_log.unlink(missing_ok=True)
     if assembled.exists():
         rows.unlink(missing_ok=True)
-        assembled.replace(folder / store.SIGNATURES)
+        rename(assembled, folder / store.SIGNATURES)
     elif rows.exists():
-        rows.replace(folder / store.SIGNATURES)
-    (folder / store.NEXT_MANIFEST).replace(folder / store.MANIFEST)
+        rename(rows, folder / store.SIGNATURES)
+    rename(folder / store.NEXT_MANIFEST, folder / store.MANIFEST)

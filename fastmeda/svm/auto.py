@@ -1,12 +1,13 @@
 """The exact SVM while it fits in memory, and Pegasos beyond."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from fastmeda._core.checks import Array, check_choice, working_dtype
-from fastmeda._core.limits import allocate, batches, fits_comfortably
+from fastmeda._core.limits import batches, collect, fits_comfortably
 from fastmeda._core.model_file import saved_as
 from fastmeda._core.progress import log, with_progress
 from fastmeda.kernels.maps import Chi2Map, LandmarkMap
@@ -73,16 +74,15 @@ class AutoSVC(SignatureClassifier):
         self.map_ = self._make_map(exact)
         self.svm_ = PegasosSVC(class_weight=exact.class_weight) if self.online is None else clone(self.online)
         if self.map_ is not None:
-            mapped = allocate((len(X), self.map_.fit(X).n_features_out_), "holding the mapped signatures")
-            for rows in with_progress((range(len(X))[batch] for batch in self._batches(X)), len(X), "Mapping"):
-                mapped[rows.start : rows.stop] = self.map_.transform(X[rows.start : rows.stop])
-            X = mapped
+            shape = len(X), self.map_.fit(X).n_features_out_
+            X = collect(with_progress(self._mapped(X), len(X), "Mapping"), shape, "holding the mapped signatures")
         return self.svm_.fit_out_of_fold(X, targets, folds)
 
-    def _batches(self, X: Array) -> Any:
-        return batches(len(X), 8 * max(X.shape[1], self.map_.n_features_out_))
+    def _mapped(self, X: Array) -> Iterator[Array]:
+        row_bytes = 8 * max(X.shape[1], self.map_.n_features_out_)
+        return (self.map_.transform(X[rows]) for rows in batches(len(X), row_bytes))
 
     def _decide(self, X: Array) -> Array:
         if self.map_ is None:
             return self.svm_._decide(X)
-        return np.concatenate([self.svm_._decide(self.map_.transform(X[rows])) for rows in self._batches(X)])
+        return np.concatenate([self.svm_._decide(block) for block in self._mapped(X)])

@@ -2,20 +2,24 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastmeda._core import settings
 from fastmeda._core.checks import Array
+from fastmeda._core.model_file import is_fitted_name
 from fastmeda._core.parallel import library_threads, thread_count
+from fastmeda.descriptors.sequence import DescriptorSequence
+from fastmeda.io.datasets import Dataset
 from fastmeda.io.store import FeatureStore
-from fastmeda.svm.targets import Targets
+from fastmeda.svm.targets import Targets, winning_codes
 
 
 def read_targets(X: Any, y: Any, concepts: Any = None, classes: Any = None) -> Targets:
-    """A store's own labels serve when y is None."""
-    if y is None and isinstance(X, FeatureStore):
+    """A store's or a data set's own labels serve when y is None."""
+    if y is None and isinstance(X, FeatureStore | Dataset):
         y, concepts = X.labels, X.concepts
     targets = Targets.of(y, concepts, classes)
     if len(targets) != len(X):
@@ -41,7 +45,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return hasattr(self, "classes_")
 
     def _start_fit(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+        for name in [name for name in vars(self) if is_fitted_name(name)]:
             delattr(self, name)
 
     def _finish_fit(self, targets: Targets) -> Self:
@@ -64,11 +68,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         if self.multilabel_:
             return (scores > 0).astype(int)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[winning_codes(np.c_[scores])]
 
 
 class SignatureClassifier(Classifier):
     """Takes a matrix, a memory map or a feature store, and never copies it whole."""
+
+    @property
+    def _is_given_a_gram_matrix(self) -> bool:
+        return getattr(self, "kernel", None) == "precomputed"
 
     def _fit(self, X: Array, targets: Targets, folds: Array | None) -> Array | None:
         """Fit on everything. Given folds, also return each sample's scores from a fit without its fold."""
@@ -83,8 +91,10 @@ class SignatureClassifier(Classifier):
                 self.encoder_id_ = X.encoder_id
             X.require_encoder(getattr(self, "encoder_id_", X.encoder_id))
             X = X.signatures
+        if isinstance(X, DescriptorSequence):
+            raise ValueError("X holds descriptor sets; put an encoder before this classifier")
         # Kernels refuse NaN as they read, which saves a pass over the data.
-        return validate_data(self, X, reset=reset, ensure_all_finite=False)
+        return validate_data(self, X, reset=reset, ensure_all_finite=self._is_given_a_gram_matrix and not reset)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.fit_out_of_fold(X, y, None)

@@ -19,9 +19,7 @@ class Checkpoint:
         folder, self._path = settings.current().work_dir, None
         if folder is not None:
             probes = np.asarray(plan.data.array[plan.rows[:: 1 + len(plan.rows) // 32]])
-            name = fingerprint(
-                [plan.rows, plan.centre, plan.gain, plan.paper, plan.shuffle, plan.seed, probes, *inputs]
-            )
+            name = fingerprint([plan.rows, plan.moments, plan.paper, plan.shuffle, plan.seed, probes, *inputs])
             self._path = Path(folder, f"pegasos-{name[:24]}.npz")
 
     def restore(self, fresh: State) -> tuple[State, list[Array]]:

@@ -113,7 +113,6 @@ class KernelSVC(SignatureClassifier):
         scores = np.tile(self.intercept_, (len(X), 1))
         for rows in batches(len(X) if len(self.support_) else 0, 8 * max(len(self.support_), X.shape[1])):
             if self.kernel == "precomputed":
-                finite_range("X", as_real(X[rows]))
                 gram = X[rows][:, self.support_]
             else:
                 gram = self.kernel_(X[rows], self.support_vectors_)

@@ -23,7 +23,8 @@ from fastmeda.svm.targets import Targets
 class PegasosSVC(SignatureClassifier):
     """Minimises alpha/2 |w|^2 + the mean hinge loss, reading the data once an epoch for all classes.
 
-    alpha:  lambda. Several values are compared on a held-out part (1 in `cv`) in shared passes, and the best
+    alpha:  lambda. "auto" is 1 / (4 n), like an SVM with C = 4; `partial_fit` cannot know n, and takes 1e-5.
+            Several values are compared on a held-out part (1 in `cv`) in shared passes, and the best
             is then fitted on everything; `validation_scores_` is (alphas, epochs).
     rule:   "averaged" works on features centred and scaled to unit mean square norm, averages the iterates
             and moves the bias slowly. "paper" is Eq. 9 with eta = 1 / (1 + alpha t), on the raw features.
@@ -34,7 +35,7 @@ class PegasosSVC(SignatureClassifier):
 
     def __init__(
         self,
-        alpha: Any = 1e-5,
+        alpha: Any = "auto",
         n_epochs: int = 10,
         *,
         rule: str = "averaged",
@@ -53,15 +54,22 @@ class PegasosSVC(SignatureClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    def _alphas(self, automatic: float) -> list[float]:
+        return (
+            [automatic]
+            if isinstance(self.alpha, str) and self.alpha == "auto"
+            else check_candidates("alpha", self.alpha)
+        )
+
     def _plan(self, X: Array, rows: Array, n_problems: int, scaling: tuple[Array, float] | None = None) -> Plan:
         check_choice("rule", self.rule, ("averaged", "paper"))
         dtype, paper = working_dtype(X), self.rule == "paper"
         size = 3 * n_problems * X.shape[1] * dtype.itemsize
         require_memory(size, f"Pegasos on {n_problems} problems", "use shorter signatures or fewer values of alpha")
-        centre, gain = standardization(X, rows, dtype)  # also refuses NaN before anything has changed
-        centre, gain = scaling or ((np.zeros_like(centre), 1.0) if paper else (centre, gain))
+        moments = standardization(X, rows, dtype)  # also refuses NaN before anything has changed
+        centre, gain = scaling or ((np.zeros(X.shape[1], dtype), 1.0) if paper else moments)
         seed = check_random_state(self.random_state).randint(2**31)
-        return Plan(ByReference(X), rows, centre, gain, n_problems, paper, bool(self.shuffle), seed)
+        return Plan(ByReference(X), rows, centre, gain, n_problems, paper, bool(self.shuffle), seed, moments)
 
     def _train(self, plan: Plan, costs: Array, alphas: Array, record: Callable[[State], Any]) -> tuple[State, Array]:
         """All the epochs, from the last checkpoint if there is one. Returns a record of each."""
@@ -92,7 +100,7 @@ class PegasosSVC(SignatureClassifier):
         return self._train(plan, np.tile(costs[~held], len(alphas)), np.repeat(alphas, costs.shape[1]), validate)[1].T
 
     def _fit(self, X: Array, targets: Targets, folds: Array | None) -> Array | None:
-        alphas, costs, scores = check_candidates("alpha", self.alpha), targets.costs(self.class_weight), None
+        alphas, costs, scores = self._alphas(0.25 / len(X)), targets.costs(self.class_weight), None
         self.alpha_ = alphas[0]
         if len(alphas) > 1:
             self.validation_scores_ = self._sweep(X, targets, costs, alphas)
@@ -113,7 +121,7 @@ class PegasosSVC(SignatureClassifier):
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """One pass over a batch. The first batch fixes the centring and scaling, and needs every class or `classes`."""
-        first, (alpha, *others) = not self.__sklearn_is_fitted__(), check_candidates("alpha", self.alpha)
+        first, (alpha, *others) = not self.__sklearn_is_fitted__(), self._alphas(1e-5)
         if self.class_weight == "balanced" or (others and first):
             raise ValueError("partial_fit sees one batch at a time, so it needs one alpha and explicit class weights")
         matrix = self._matrix(X, reset=first)

@@ -46,6 +46,7 @@ class Plan:
     paper: bool
     shuffle: bool
     seed: int
+    moments: tuple[Array, float]  # of the data, by which a checkpoint knows it
 
     def chunks(self, t: int) -> list[tuple[Array, Array]]:
         """The order of the pass that starts at sample t: per chunk, places in `rows`, and where its runs start.

@@ -11,6 +11,11 @@ from fastmeda._core.checks import Array, check_count, check_positive
 from fastmeda.metrics import concept_average_precisions
 
 
+def winning_codes(scores: Array) -> Array:
+    """Each row's class, from scores (n, problems)."""
+    return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
 @dataclasses.dataclass(frozen=True)
 class Targets:
     classes: Array
@@ -23,6 +28,8 @@ class Targets:
             return y
         if y is None:
             raise ValueError("fitting requires y to be passed, but the target y is None")
+        if isinstance(y, list) and any(label is None or (isinstance(label, float) and label != label) for label in y):
+            raise ValueError("Input y contains NaN or None; a sample needs a label")
         y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         if concepts is not None or (y.ndim == 2 and y.shape[1] > 1):
             return cls._of_matrix(y, concepts)
@@ -95,7 +102,7 @@ class Targets:
     def quality(self, scores: Array) -> Array:
         """For each problem: its AP if multi-label (0 without positives), and otherwise the mean class accuracy."""
         if self.codes is None:
-            return np.nan_to_num(concept_average_precisions(np.where(self.signs, self.signs > 0, np.nan), scores))
-        right = (scores[:, 0] > 0 if len(self.classes) == 2 else scores.argmax(axis=1)) == self.codes
+            return np.nan_to_num(concept_average_precisions(self.plain(), scores))
+        right = winning_codes(scores) == self.codes
         counts = np.bincount(self.codes)
         return np.full(scores.shape[1], (np.bincount(self.codes, right)[counts > 0] / counts[counts > 0]).mean())
