@@ -1,5 +1,6 @@
 """Each benchmark is a race: our call and its peers, timed in one run, with a target for each ratio."""
 
+import ctypes.util
 import os
 import time
 
@@ -10,7 +11,7 @@ import fastmeda as fm
 from fastmeda import _native
 
 RESULTS = []
-ROUNDS, SECONDS_A_TURN = 5, 0.15
+ROUNDS, SECONDS_A_TURN = 5, 0.05
 
 
 def pytest_addoption(parser):
@@ -27,11 +28,12 @@ def fastest(call):
     return min(times)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="session")
 def one_core():
     import cv2
 
     cv2.setNumThreads(1)
+    ctypes.CDLL(ctypes.util.find_library("vl")).vl_set_num_threads(ctypes.c_size_t(1))
     with threadpool_limits(1), fm.configure(threads=1):
         yield
 

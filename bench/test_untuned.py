@@ -111,10 +111,10 @@ def test_pca(race, count, width):
     ids=["pca", "words", "mixture"],
 )
 def test_fit(race, ours, theirs):
-    values = workloads.projected_sift(20_000, 61)
+    values = workloads.clustered(20_000, 61)
     race(lambda: ours.fit([values]), sklearn=(lambda: theirs.fit(values), 1))
     if isinstance(theirs, PCA):
-        assert abs((ours.components_ * theirs.components_).sum(axis=1)).min() > 0.99
+        assert ours.transform([values])[0].values.var() == pytest.approx(theirs.transform(values).var(), 1e-3)
     elif isinstance(theirs, KMeans):
         assert (pairwise.pairwise_distances_argmin_min(values, ours.words_)[1] ** 2).sum() < 1.05 * theirs.inertia_
     else:

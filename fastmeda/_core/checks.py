@@ -1,5 +1,6 @@
 """Checks of parameters and arrays, whose errors name the argument."""
 
+import functools
 import math
 import numbers
 from collections.abc import Collection
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import check_random_state
 
 from fastmeda import _native
 
@@ -37,6 +39,16 @@ def check_candidates(name: str, value: Any) -> list[float]:
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not (isinstance(value, str | None) and value in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+@functools.lru_cache(maxsize=64)
+def _draw(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def draw_seed(random_state: Any) -> int:
+    """Seeding a RandomState takes longer than a small fit, so the draw from a plain number is remembered."""
+    return _draw(random_state) if isinstance(random_state, int) else _draw.__wrapped__(random_state)
 
 
 def as_matrix(name: str, value: Any) -> Array:

@@ -140,12 +140,18 @@ cdef inline Product affine_map(
     )
 
 
-cdef real* pack_affine(Scratch scratch, const real[:, ::1] weights, const real[::1] bias, real spare) except NULL:
-    """Lay out weights (columns, depth) and a bias for affine_map. Spare lanes score `spare`."""
+def pack_affine(const real[:, ::1] weights, const real[::1] bias, double spare):
+    """A cache-aligned table for affine_map, from weights (columns, depth) and a bias. Spare lanes score `spare`."""
     cdef index j, columns = weights.shape[0], depth = weights.shape[1], padded = padded_stride(columns)
-    cdef real* packed = scratch.zeros((depth + 1) * padded)
     require(columns > 0 and bias.shape[0] == columns)
-    transpose(&weights[0, 0], depth, packed, padded, columns, depth)
+    room = np.zeros((depth + 1) * padded + 16, REAL)
+    cdef real[::1] flat = room
+    cdef index skip = -<size_t>&flat[0] % 64 // sizeof(real)
+    transpose(&weights[0, 0], depth, &flat[skip], padded, columns, depth)
     for j in range(padded):
-        packed[depth * padded + j] = bias[j] if j < columns else spare
-    return packed
+        flat[skip + depth * padded + j] = bias[j] if j < columns else spare
+    return room[skip:skip + (depth + 1) * padded].reshape(depth + 1, padded)
+
+
+cdef inline bint is_affine(const real[:, ::1] table, index depth, index columns) noexcept:
+    return columns > 0 and table.shape[0] == depth + 1 and table.shape[1] == padded_stride(columns)

@@ -59,6 +59,42 @@ cdef inline vreal count_block(
     return poison
 
 
+cdef struct Counting:
+    Rows source
+    index n_edges, padded  # padded: the width in whole vectors
+    const char* edges      # (n_edges, padded), repeated across the spare lanes
+    index safe             # a vector is read past a row's end, so rows from here on are read from `tail`
+    const char* tail
+    int32_t* above         # scratch (n_edges, padded)
+
+
+cdef bint add_counts(
+    const Counting* c, const index* order, index first, index last,
+    index fold,       # successive rows that share one vector
+    int32_t* totals,  # IN OUT (n_edges, width)
+) noexcept nogil:
+    """Count the values above each edge. Returns whether all were finite."""
+    cdef const char* rows[COUNT_BLOCK]
+    cdef index width = c.source.width, length = width * c.source.itemsize, count, row, i, e, j
+    cdef vreal poison = v_splat(0)
+    memset(c.above, 0, c.n_edges * c.padded * sizeof(int32_t))
+    while first < last:
+        count = min(<index>COUNT_BLOCK, (last - first) // fold)
+        for i in range(count):
+            row = order[first + i] if order else first + i * fold
+            rows[i] = c.source.data + row * length if row < c.safe else c.tail + (row - c.safe) * length
+        if c.source.itemsize == 1:
+            count_block(rows, count, c.edges, c.n_edges, c.padded, c.above, 1)
+        else:
+            poison += count_block(rows, count, c.edges, c.n_edges, c.padded, c.above, sizeof(real))
+        first += count * fold
+    for e in range(c.n_edges):
+        for i in range(fold):
+            for j in range(width):
+                totals[e * width + j] += c.above[e * c.padded + i * width + j]
+    return v_first(v_total(poison)) == 0
+
+
 def meda_counts(values, edges, const index[::1] order, const index[::1] starts):
     """Letter counts (tiles, k * n), or None if a value is not finite.
 
@@ -69,40 +105,35 @@ def meda_counts(values, edges, const index[::1] order, const index[::1] starts):
     require(cuts.width == width and cuts.itemsize == itemsize and n_edges > 0 and width > 0)
     require((itemsize == 1 or itemsize == sizeof(real)) and starts[tiles] <= source.count)
     require(source.count < 2 or source.stride == width * itemsize)
-    cdef index padded = round_up(width, VECTOR_BYTES // itemsize), row_bytes = padded * itemsize
-    # A whole vector is read past a row's end, so the last rows are read from a padded copy.
-    cdef index safe = max(0, source.count - (padded - 1) // width), length = width * itemsize
+    cdef index padded = round_up(width, VECTOR_BYTES // itemsize), length = width * itemsize
+    cdef index safe = max(0, source.count - (padded - 1) // width), fold = padded // width
     cdef Scratch scratch = Scratch()
     cdef char* tail = <char*>scratch.zeros(2 * padded + width)
     cdef char* packed = <char*>scratch.zeros(n_edges * padded)
-    cdef int32_t* above = <int32_t*>scratch.bytes(n_edges * padded * sizeof(int32_t))
-    cdef const char* rows[COUNT_BLOCK]
-    cdef index tile, first, count, i, j, e, row, previous, block = COUNT_BLOCK
-    cdef bint in_place = order is None
-    cdef vreal poison = v_splat(0)
+    cdef int32_t* totals = <int32_t*>scratch.bytes(n_edges * (width + padded) * sizeof(int32_t))
+    cdef Counting counting = Counting(source, n_edges, padded, packed, safe, tail, totals + n_edges * width)
+    cdef const index* rows = NULL
+    if order is not None:
+        rows, fold = &order[0], 1
+    cdef index tile, middle, i, j, e, previous
+    cdef bint finite = True
     result = np.empty((tiles, width * (n_edges + 1)), np.float32)
     cdef float[:, ::1] out = result
     with nogil:
         memcpy(tail, source.data + safe * length, (source.count - safe) * length)
         for e in range(n_edges):
-            memcpy(packed + e * row_bytes, cuts.data + e * cuts.stride, length)
+            for i in range(fold):
+                memcpy(packed + e * padded * itemsize + i * length, cuts.data + e * cuts.stride, length)
         for tile in range(tiles):
-            memset(above, 0, n_edges * padded * sizeof(int32_t))
-            first = starts[tile]
-            while first < starts[tile + 1]:
-                count = min(block, starts[tile + 1] - first)
-                for i in range(count):
-                    row = first + i if in_place else order[first + i]
-                    rows[i] = source.data + row * source.stride if row < safe else tail + (row - safe) * length
-                if itemsize == 1:
-                    count_block(rows, count, packed, n_edges, padded, above, 1)
-                else:
-                    poison += count_block(rows, count, packed, n_edges, padded, above, sizeof(real))
-                first += count
+            memset(totals, 0, n_edges * width * sizeof(int32_t))
+            middle = starts[tile + 1] - (starts[tile + 1] - starts[tile]) % fold
+            finite &= add_counts(&counting, rows, starts[tile], middle, fold, totals)
+            if middle < starts[tile + 1]:
+                finite &= add_counts(&counting, rows, middle, starts[tile + 1], 1, totals)
             for j in range(width):
                 previous = starts[tile + 1] - starts[tile]
                 for e in range(n_edges):
-                    out[tile, j * (n_edges + 1) + e] = previous - above[e * padded + j]
-                    previous = above[e * padded + j]
+                    out[tile, j * (n_edges + 1) + e] = previous - totals[e * width + j]
+                    previous = totals[e * width + j]
                 out[tile, j * (n_edges + 1) + n_edges] = previous
-    return result if v_first(v_total(poison)) == 0 else None
+    return result if finite else None

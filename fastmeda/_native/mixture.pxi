@@ -74,7 +74,7 @@ cdef void add_tile(
 
 
 def mixture_statistics(
-    values, const real[::1] centre, const real[:, ::1] table, const real[::1] bias, const real[:, ::1] means,
+    values, const real[::1] centre, const real[:, ::1] table, const real[:, ::1] means,
     const index[::1] order, const index[::1] starts, int threads,
 ):
     """Per tile: sums (2, size, k) of q (x - mean) and q (x - mean)^2, and masses (size,) of q."""
@@ -82,12 +82,11 @@ def mixture_statistics(
     cdef index width = source.width, size = means.shape[0], padded = round_up(width, LANES)
     cdef index tiles = starts.shape[0] - 1, tile, c, block = 2 * size * padded
     require(centre.shape[0] == width and means.shape[1] == width)
-    require(table.shape[0] == size and table.shape[1] == 2 * width)
+    require(is_affine(table, 2 * width, size))
     threads = min(threads, tiles)
     cdef Scratch scratch = Scratch()
     cdef real* padded_means = scratch.zeros(size * padded)
-    cdef real* packed = pack_affine(scratch, table, bias, -INFINITY)
-    cdef Mixture m = Mixture(size, width, padded, &centre[0], packed, padded_means)
+    cdef Mixture m = Mixture(size, width, padded, &centre[0], &table[0, 0], padded_means)
     cdef index share = block + ROW_BLOCK * padded_stride(width + padded) + (ROW_BLOCK + 4) * padded_stride(size)
     cdef real* work = scratch.zeros(threads * share)
     cdef const index* rows = NULL

@@ -22,37 +22,53 @@ cdef struct Pegasos:
     int32_t* violators  # (problems, block_size + 1): their number, then their places in the block
 
 
+cdef inline void dot_tile(
+    const real* a, index a_stride, int rows, const real* b, index b_stride, index columns, index depth,
+    real* out, index out_stride,
+) noexcept nogil:
+    cdef vreal sums[4][DOT_COLUMNS]
+    cdef vreal left[4]
+    cdef vreal right
+    cdef const real* b_rows[DOT_COLUMNS]
+    cdef index d
+    cdef int r, c
+    for c in range(DOT_COLUMNS):
+        b_rows[c] = b + min(c, columns - 1) * b_stride
+        for r in range(rows):
+            sums[r][c] = v_splat(0)
+    for d from 0 <= d < depth by LANES:
+        for r in range(rows):
+            left[r] = v_load(a + r * a_stride + d)
+        for c in range(DOT_COLUMNS):
+            right = v_load(b_rows[c] + d)
+            for r in range(rows):
+                sums[r][c] = sums[r][c] + left[r] * right
+    for c in range(DOT_COLUMNS):
+        if c < columns:
+            for r in range(rows):
+                out[r * out_stride + c] = v_first(v_total(sums[r][c]))
+
+
 cdef void dot_products(
     const real* a, index a_stride, index rows, const real* b, index b_stride, index columns, index depth,
     real* out, index out_stride, bint upper,
 ) noexcept nogil:
-    """out[i, j] = <a[i], b[j]>; if `upper`, at least for j > i. The depth is in whole vectors."""
-    cdef vreal sums[4][DOT_COLUMNS]
-    cdef vreal left[4]
-    cdef vreal right
-    cdef const real* a_rows[4]
-    cdef const real* b_rows[DOT_COLUMNS]
-    cdef index i, j, d
-    cdef int r, c
-    for i from 0 <= i < rows by DOT_ROWS:
-        for r in range(DOT_ROWS):
-            a_rows[r] = a + min(i + r, rows - 1) * a_stride
+    """out[i, j] = <a[i], b[j]>; if `upper`, at least for j > i. The depth is in whole vectors.
+
+    Tiles of any height sum in one order, so a problem's scores do not depend on the others in its group.
+    """
+    cdef index i = 0, j
+    cdef bint tall
+    while i < rows:
+        tall = i + DOT_ROWS <= rows
         for j from (i + 1 if upper else 0) <= j < columns by DOT_COLUMNS:
-            for c in range(DOT_COLUMNS):
-                b_rows[c] = b + min(j + c, columns - 1) * b_stride
-                for r in range(DOT_ROWS):
-                    sums[r][c] = v_splat(0)
-            for d from 0 <= d < depth by LANES:
-                for r in range(DOT_ROWS):
-                    left[r] = v_load(a_rows[r] + d)
-                for c in range(DOT_COLUMNS):
-                    right = v_load(b_rows[c] + d)
-                    for r in range(DOT_ROWS):
-                        sums[r][c] = sums[r][c] + left[r] * right
-            for r in range(DOT_ROWS):
-                for c in range(DOT_COLUMNS):
-                    if i + r < rows and j + c < columns:
-                        out[(i + r) * out_stride + j + c] = v_first(v_total(sums[r][c]))
+            if tall:
+                dot_tile(a + i * a_stride, a_stride, DOT_ROWS, b + j * b_stride, b_stride, columns - j, depth,
+                         out + i * out_stride + j, out_stride)
+            else:
+                dot_tile(a + i * a_stride, 0, 1, b + j * b_stride, b_stride, columns - j, depth,
+                         out + i * out_stride + j, 0)
+        i += <index>DOT_ROWS if tall else 1
 
 
 cdef void advance_slice(const Pegasos* p, index part, const index* rows, index count) noexcept nogil:
@@ -132,7 +148,7 @@ def pegasos_steps(
 ):
     """Feed X[rows], as (x - centre) gain, to every problem. `t` samples came before them."""
     cdef Rows source = rows_of(X)
-    cdef index problems = sums.shape[0], stride = sums.shape[1], n = rows.shape[0], first = 0, count
+    cdef index problems = sums.shape[0], stride = sums.shape[1], n = rows.shape[0], first = 0, count, ahead, offset
     require(stride == round_up(source.width, 16) and centre.shape[0] == source.width and 0 < block_size <= MOST_BLOCK)
     require(targets.shape[0] == n and targets.shape[1] == problems)
     require(alphas.shape[0] == biases.shape[0] == losses.shape[0] == problems)
@@ -153,6 +169,9 @@ def pegasos_steps(
         memset(block + (slices - 1) * area, 0, area * sizeof(real))
         while first < n:
             count = min(block_size, n - first)
+            for ahead in range(first + 2 * count, min(first + 3 * count, n)):  # narrow rows would wait for memory
+                for offset in range(0, min(source.width * source.itemsize + 63, 512), 64):
+                    prefetch(source.data + rows[ahead] * source.stride + offset)
             advance(&p, slices, &rows[first], count, threads)
             replay(&p, slices, count, t + first, &targets[first, 0], &alphas[0], bias_rate, &biases[0], &losses[0])
             first += count

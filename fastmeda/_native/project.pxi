@@ -39,7 +39,7 @@ def project(values, const real[::1] centre, const real[:, ::1] axes, const real[
     cdef index padded = padded_stride(n_axes), share = ROW_BLOCK * (stride + padded), first, count, i, j
     require(centre.shape[0] == width and axes.shape[1] == width)
     cdef Scratch scratch = Scratch()
-    cdef real* weights = pack_affine(scratch, axes, bias, 0)
+    cdef const real[:, ::1] table = pack_affine(axes, bias, 0)
     cdef real* blocks = scratch.zeros(threads * share)
     cdef real* block
     cdef real* projected
@@ -53,7 +53,7 @@ def project(values, const real[::1] centre, const real[:, ::1] axes, const real[
         if root:
             for i in range(count):
                 take_root(block + i * stride, round_up(width, LANES))
-        multiply(affine_map(block, stride, count, width, weights, n_axes, projected))
+        multiply(affine_map(block, stride, count, width, &table[0, 0], n_axes, projected))
         for i in range(count):
             for j from 0 <= j < n_axes by LANES:  # a whole vector may spill into the block's next row
                 v_store_some(&out[first + i, j], v_load(projected + i * padded + j), (count - i) * n_axes - j)

@@ -34,20 +34,20 @@ cdef void widen_bytes(const uint8_t* source, int16_t* out, index count) noexcept
         out[j] = source[j]
 
 
-def nearest_words(
-    values, const real[::1] centre, const real[:, ::1] weights, const real[::1] bias, bint int16_pairs, int threads,
-):
-    """For each row, the first index that maximises (row - centre) weights^T + bias."""
+def nearest_words(values, const real[::1] centre, const real[:, ::1] table, bint int16_pairs, index n_words,
+                  int threads):
+    """For each row, the first index that maximises the affine map of row - centre; None if not all are finite."""
     cdef Rows source = rows_of(values)
-    cdef index width = source.width, n_words = weights.shape[0], depth = weights.shape[1], first, count, i
+    cdef index width = source.width, depth = (width + 1) // 2 if int16_pairs else width, first, count, i
     cdef index stride = padded_stride(depth), padded = padded_stride(n_words), share = ROW_BLOCK * (stride + padded)
-    require(centre.shape[0] == width and depth == ((width + 1) // 2 if int16_pairs else width))
+    require(centre.shape[0] == width and is_affine(table, depth, n_words))
     require(source.itemsize == 1 or not int16_pairs)
     cdef Scratch scratch = Scratch()
-    cdef real* packed = pack_affine(scratch, weights, bias, 0 if int16_pairs else -INFINITY)
-    cdef real* blocks = scratch.zeros(threads * share)
+    cdef const real* packed = &table[0, 0]
+    cdef real* blocks = scratch.reals(threads * share)
     cdef real* block
     cdef real* scores
+    cdef index spoilt = 0
     result = np.empty(source.count, np.intp)
     cdef index[::1] out = result
     for first in prange(0, source.count, ROW_BLOCK, nogil=True, num_threads=threads):
@@ -55,6 +55,7 @@ def nearest_words(
         scores = block + ROW_BLOCK * stride
         if int16_pairs:
             for i in range(count):
+                block[i * stride + depth - 1] = 0  # an odd width leaves half of it unset
                 widen_bytes(
                     <const uint8_t*>source.data + (first + i) * source.stride, <int16_t*>(block + i * stride), width
                 )
@@ -65,7 +66,8 @@ def nearest_words(
             multiply(affine_map(block, stride, count, depth, packed, n_words, scores))
         for i in range(count):
             out[first + i] = first_largest(scores + i * padded, n_words)
-    return result
+            spoilt += not (int16_pairs or fabs(scores[i * padded]) < INFINITY)  # a bad value spoils every score
+    return None if spoilt else result
 
 
 def sum_residuals(values, const real[:, ::1] words, const index[::1] nearest, const index[::1] order,

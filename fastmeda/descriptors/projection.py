@@ -5,12 +5,26 @@ from typing import Any, Self
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import check_count, finite_range
+from fastmeda._core.checks import Array, check_count, finite_range
 from fastmeda._core.model_file import saved_as
 from fastmeda._core.parallel import library_threads, thread_count
 from fastmeda.descriptors.base import DescriptorStep
 from fastmeda.descriptors.sampling import sample_sets
 from fastmeda.descriptors.sets import Descriptors, as_descriptors
+
+
+def _principal_axes(values: Array, gain: float, count: int) -> tuple[Array, Array, Array]:
+    """The mean, the leading axes as rows, and their variances, for values * gain."""
+    if values.shape[1] > 1024:
+        from sklearn.decomposition import PCA
+
+        with np.errstate(invalid="ignore", divide="ignore"):
+            pca = PCA(count, svd_solver="randomized", copy=False, random_state=0).fit(values * np.float32(gain))
+        return pca.mean_, pca.components_, pca.explained_variance_
+    kernels, everything = _native.for_dtype(values.dtype), (None, np.array([0, len(values)]), np.ones((1, 1), np.uint8))
+    (mean,), (lower,) = kernels.cell_gaussians(values, np.zeros(values.shape[1], kernels.REAL), gain, 1, *everything, 1)
+    variances, axes = np.linalg.eigh(np.tril(lower).astype(np.float64))
+    return mean, axes.T[::-1][:count], variances[::-1][:count]
 
 
 @saved_as("descriptor-pca")
@@ -40,24 +54,18 @@ class DescriptorPCA(DescriptorStep):
         self.random_state = random_state
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        from sklearn.decomposition import PCA
-
         sample = sample_sets(X, self.random_state, self.n_jobs)
-        width = sample[0].values.shape[1]
-        kept = min(check_count("n_components", self.n_components), width)
+        kept = min(check_count("n_components", self.n_components), sample[0].values.shape[1])
         values = sample.stacked(max(kept, 2), f"PCA to {kept} components")
         values = _native.float32.root_descriptors(values) if self.root else values
-        mean = values.mean(axis=0, dtype=np.float64)
-        centred = np.subtract(values, mean.astype(np.result_type(values, np.float32)))
-        spread = max(centred.max(), -centred.min()) or 1  # keeps squares within float32
-        centred /= spread
-        pca = PCA(kept, svd_solver="covariance_eigh" if width <= 1024 else "randomized", copy=False, random_state=0)
+        peak = max(map(abs, finite_range("X", values))) or 1  # dividing by it keeps squares within float32
         # One thread, so that everything fitted downstream is the same for any n_jobs.
-        with library_threads(1, wait=True), np.errstate(invalid="ignore", divide="ignore"):
-            pca.fit(centred)
-        deviations = np.sqrt(pca.explained_variance_) * spread
-        axes = pca.components_ / (np.maximum(deviations, 1e-4 * spread)[:, None] if self.whiten else 1)
-        self.mean_, self.components_ = mean.astype(np.float32), np.ascontiguousarray(axes, np.float32)
+        with library_threads(1, wait=True):
+            mean, axes, variances = _principal_axes(values, 1 / peak, kept)
+        axes = axes * np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=1)[:, None], 1))
+        if self.whiten:
+            axes = axes / (peak * np.sqrt(np.maximum(variances, 1e-8 * variances[0] or 1)))[:, None]
+        self.mean_, self.components_ = (mean * peak).astype(np.float32), np.ascontiguousarray(axes, np.float32)
         return self
 
     def apply(self, item: Any) -> Descriptors:

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from fastmeda._core.checks import Array, finite_range
+from fastmeda._core.checks import Array, draw_seed, finite_range
 from fastmeda._core.parallel import map_indices
 from fastmeda.descriptors.sequence import as_sequence
 from fastmeda.descriptors.sets import Descriptors, as_descriptors
@@ -40,7 +39,7 @@ def sample_sets(X: Any, random_state: Any, n_jobs: int | None) -> Sample:
     sets = as_sequence(X)
     if not len(sets):
         raise ValueError("X is empty")
-    seed = check_random_state(random_state).randint(2**31)
+    seed = draw_seed(random_state)
     chosen = np.random.default_rng(seed).permutation(len(sets))[:MOST_SAMPLE_IMAGES]
     width = as_descriptors(sets[chosen[0]]).values.shape[1]
     wanted = min(SAMPLE_ROWS, SAMPLE_VALUES // width)
@@ -49,8 +48,9 @@ def sample_sets(X: Any, random_state: Any, n_jobs: int | None) -> Sample:
     def thin(i: int) -> Descriptors:
         image = chosen[len(sample) + i]
         found = as_descriptors(sets[image], width)
-        rows = np.random.default_rng([seed, image]).choice(len(found), min(share, len(found)), replace=False)
-        return found.take(np.sort(rows))
+        if len(found) <= share:
+            return found
+        return found.take(np.sort(np.random.default_rng([seed, image]).choice(len(found), share, replace=False)))
 
     sample = Sample()
     while len(sample) < len(chosen) and sum(map(len, sample)) < 0.8 * wanted:

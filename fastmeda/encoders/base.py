@@ -52,12 +52,17 @@ class Encoder(SignatureStep):
     def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
         raise NotImplementedError
 
+    def _derived(self) -> set[str]:
+        """The names of cached tables, which come from the parameters and the fit."""
+        return {name for name in vars(self) if isinstance(getattr(type(self), name, 0), functools.cached_property)}
+
     def _forget(self) -> None:
-        """Drop the tables that were derived from the parameters or from an earlier fit."""
-        for name in [
-            name for name in vars(self) if isinstance(getattr(type(self), name, 0), functools.cached_property)
-        ]:
+        for name in self._derived():
             delattr(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = self._derived()  # a copy of a table would lose its alignment
+        return {name: value for name, value in super().__getstate__().items() if name not in derived}
 
     def set_params(self, **params: Any) -> Self:
         self._forget()
@@ -91,9 +96,9 @@ class Encoder(SignatureStep):
 
     def _average(self, sums: Array, tiles: Tiles, cells: Array, normalize: bool) -> None:
         """Pool sums from tiles into cells, divided by the number of descriptors in each cell if asked."""
-        pyramid = self._pyramid
-        sizes = pyramid.pool((tiles.starts[1:, None] - tiles.starts[:-1, None]).astype(np.float32))
-        np.divide(pyramid.pool(sums), np.maximum(sizes, 1) if normalize else 1, out=cells)
+        cells[:] = self._pyramid.pool(sums)
+        if normalize:
+            cells /= np.maximum(self._pyramid.pool(tiles.starts[1:, None] - tiles.starts[:-1, None]), 1, dtype="f")
 
 
 class VectorEncoder(Encoder):

@@ -21,6 +21,8 @@ class BoWEncoder(Encoder):
     normalize: each cell sums to 1 (0 if empty); False gives counts
     """
 
+    _kernel_refuses_nan = True
+
     def __init__(
         self,
         n_words: int = 500,

@@ -21,15 +21,14 @@ class Mixture:
         self.weights, self.means, self.variances = weights, means, variances
         self._centre = (weights @ means / weights.sum()).astype(np.float32)
         centred = means - self._centre
-        self._table = np.hstack([centred / variances, -0.5 / variances]).astype(np.float32)
-        self._bias = (np.log(weights) - 0.5 * (np.log(variances) + centred**2 / variances).sum(1)).astype(np.float32)
+        weighting = np.hstack([centred / variances, -0.5 / variances])
+        bias = np.log(weights) - 0.5 * (np.log(variances) + centred**2 / variances).sum(axis=1)
+        self._table = _native.float32.pack_affine(weighting.astype(np.float32), bias.astype(np.float32), -np.inf)
         self._centred = centred.astype(np.float32)
 
     def statistics(self, values: Array, tiles: Tiles, threads: int) -> tuple[Array, Array]:
         """Sums (tiles, 2, components, k) of q (x - mean) and q (x - mean)^2, and sums (tiles, components) of q."""
-        return _native.float32.mixture_statistics(
-            values, self._centre, self._table, self._bias, self._centred, *tiles, threads
-        )
+        return _native.float32.mixture_statistics(values, self._centre, self._table, self._centred, *tiles, threads)
 
 
 def learn_mixture(sample: Sample, size: int, random_state: Any, n_jobs: int | None) -> Mixture:

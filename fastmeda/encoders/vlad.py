@@ -23,6 +23,8 @@ class VLADEncoder(VectorEncoder):
     normalize:       False gives the plain sums, and ignores the other normalisation options
     """
 
+    _kernel_refuses_nan = True
+
     def __init__(
         self,
         n_words: int = 256,

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_count, finite_matrix
+from fastmeda._core.checks import Array, check_count, finite_matrix, not_finite
 from fastmeda._core.parallel import library_threads, thread_count
 from fastmeda.descriptors.sampling import Sample
 
@@ -59,12 +59,17 @@ class WordIndex:
         centred = (words - centre).astype(np.float64)
         gain = 2.0 ** -np.frexp(np.abs(centred).max())[1]
         bias = -gain * (centred**2).sum(axis=1)
-        self._floats = centre, (2 * gain * centred).astype(np.float32), bias.astype(np.float32), False
+        pack, count = _native.float32.pack_affine, len(words)
+        table = pack((2 * gain * centred).astype(np.float32), bias.astype(np.float32), -np.inf)
+        self._floats = centre, table, False, count
         if self._whole:
             pairs = np.pad(2 * words, [(0, 0), (0, words.shape[1] % 2)]).astype(np.int16).view(np.float32)
             bias = 2**30 - (words.astype(np.int64) ** 2).sum(axis=1)
-            self._integers = centre, pairs, bias.astype(np.int32).view(np.float32), True
+            self._integers = centre, pack(pairs, bias.astype(np.int32).view(np.float32), 0), True, count
 
     def nearest(self, values: Array) -> Array:
         tables = self._integers if self._whole and values.dtype == np.uint8 else self._floats
-        return _native.float32.nearest_words(values, *tables, thread_count())
+        nearest = _native.float32.nearest_words(values, *tables, thread_count() if len(values) > 100 else 1)
+        if nearest is None:
+            raise not_finite("X")
+        return nearest

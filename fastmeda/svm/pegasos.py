@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from fastmeda._core.checks import Array, check_candidates, check_choice, check_count, working_dtype
+from fastmeda._core.checks import Array, check_candidates, check_choice, check_count, draw_seed, working_dtype
 from fastmeda._core.cluster import run_tasks, worker_count
 from fastmeda._core.limits import require_memory
 from fastmeda._core.mapped import ByReference
@@ -68,7 +67,7 @@ class PegasosSVC(SignatureClassifier):
         require_memory(size, f"Pegasos on {n_problems} problems", "use shorter signatures or fewer values of alpha")
         moments = standardization(X, rows, dtype)  # also refuses NaN before anything has changed
         centre, gain = scaling or ((np.zeros(X.shape[1], dtype), 1.0) if paper else moments)
-        seed = check_random_state(self.random_state).randint(2**31)
+        seed = draw_seed(self.random_state)
         return Plan(ByReference(X), rows, centre, gain, n_problems, paper, bool(self.shuffle), seed, moments)
 
     def _train(self, plan: Plan, costs: Array, alphas: Array, record: Callable[[State], Any]) -> tuple[State, Array]:

@@ -65,7 +65,7 @@ class Plan:
     def rounds(self, t: int) -> Iterator[Array]:
         """The same order, in the pieces after which iterates are averaged, with the next chunk read ahead."""
         chunks, n, X = self.chunks(t), len(self.rows), self.data.array
-        size = min(max(n // 8, 1), max(240, min(n // 32, 2**24 // (X.shape[1] * self.n_problems))))
+        size = min(max(n // 8, 24), max(240, min(n // 32, 2**24 // (X.shape[1] * self.n_problems))))
         for i, (places, _) in enumerate(chunks):
             for _, starts in chunks[i + (i > 0) : i + 2]:
                 read_ahead(X, self.rows[starts], len(places) // len(chunks[i][1]))

@@ -33,10 +33,11 @@ class Targets:
         y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         if concepts is not None or (y.ndim == 2 and y.shape[1] > 1):
             return cls._of_matrix(y, concepts)
-        y = column_or_1d(y, warn=True)
+        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
         if y.dtype.kind == "f" and not np.isfinite(y).all():
             raise ValueError("Input y contains NaN or infinity")
-        check_classification_targets(np.tile(np.unique(y), 3))  # tiled, or one image a class draws a warning
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(np.tile(np.unique(y), 3))  # tiled, or one image a class warns
         classes = np.unique(y if classes is None else classes)
         if len(classes) < 2:
             raise ValueError(f"training needs at least 2 classes, and its {len(y)} samples have {len(classes)} class")

@@ -44,6 +44,14 @@ def test_meda_on_given_edges(isa, dtype, edges):
     assert_array_equal(counts, reference.meda(values, np.array([edges])))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_meda_on_rows_that_share_a_vector(isa, rng, dtype):
+    for width in (1, 2, 3, 7, 31):
+        values = descriptor_set(rng, rng.choice([1, 5, 257, 20_003]), width, dtype).values
+        encoder = fm.MEDAEncoder(6, normalize=False).fit([values])
+        assert_array_equal(encoder.transform([values])[0], reference.meda(values, encoder.edges_).ravel())
+
+
 def test_gaussian(isa, case):
     found, grids = case
     signature = encode(fm.GaussianEncoder(grids, scale=512, mean_weight=1, normalize=False), found)
