@@ -117,7 +117,7 @@ def _single_labels(table: PathLike, body: list[Row], path_column: int, column: i
 
 def _mark(cell: str) -> float:
     """1, 0, -1, NaN for not judged, or infinity for anything else."""
-    if re.fullmatch(r"[+-]?[01]([.,]0*)?", cell):
+    if re.fullmatch(r"[+-]?[01]([.,]0*)?([eE][+-]?0+)?", cell):
         return float(cell.replace(",", "."))
     return _MARKS.get(cell.casefold(), math.inf)
 
