@@ -17,12 +17,14 @@
 #if FASTMEDA_BITS == 32
 typedef float real;
 typedef int32_t real_bits;
+typedef uint32_t wrapping_bits;
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
 #define X86_REAL(name) X86(name##_ps)
 #else
 typedef double real;
 typedef int64_t real_bits;
+typedef uint64_t wrapping_bits;
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
 #define X86_REAL(name) X86(name##_pd)
@@ -38,7 +40,9 @@ typedef int64_t real_bits;
 VECTOR(real, vreal, VECTOR_BYTES);
 VECTOR(real, voctet, OCTET_LANES * sizeof(real));
 VECTOR(real_bits, vbits, VECTOR_BYTES);
+VECTOR(wrapping_bits, vwrapping, VECTOR_BYTES);
 VECTOR(int8_t, vbytes, VECTOR_BYTES);
+VECTOR(uint8_t, vubytes, VECTOR_BYTES);
 VECTOR(int32_t, vint32, VECTOR_BYTES);
 UNALIGNED(real, vreal_u, VECTOR_BYTES);
 UNALIGNED(real, voctet_u, OCTET_LANES * sizeof(real));
@@ -78,10 +82,10 @@ PRIMITIVE vreal v_zip_low(vreal a, vreal b) { return SHUFFLE(a, b, EACH_LANE(ZIP
 PRIMITIVE vreal v_zip_high(vreal a, vreal b) { return SHUFFLE(a, b, EACH_LANE(ZIPPED, LANES / 2)); }
 PRIMITIVE vreal v_abs(vreal v) { return (vreal)((vbits)v & ~(vbits)v_splat(-0.0)); }
 PRIMITIVE vreal v_with_sign(vreal v, vreal of) { return (vreal)((vbits)v | ((vbits)of & (vbits)v_splat(-0.0))); }
-PRIMITIVE vreal v_add_bits(vreal a, vreal b) { return (vreal)((vbits)a + (vbits)b); }
+PRIMITIVE vreal v_add_bits(vreal a, vreal b) { return (vreal)((vwrapping)a + (vwrapping)b); }
 PRIMITIVE vreal v_mantissa(vreal v) { return (vreal)(((vbits)v & (((real_bits)1 << MANTISSA_BITS) - 1)) | (vbits)v_splat(1)); }
 PRIMITIVE vreal v_exponent(vreal v) { return __builtin_convertvector(((vbits)v >> MANTISSA_BITS) - EXPONENT_BIAS, vreal); }
-PRIMITIVE vreal v_low_bits_to_exponent(vreal v) { return (vreal)((vbits)v << MANTISSA_BITS); }
+PRIMITIVE vreal v_low_bits_to_exponent(vreal v) { return (vreal)((vwrapping)v << MANTISSA_BITS); }
 PRIMITIVE voctet o_load(const real *p) { return *(const voctet_u *)p; }
 PRIMITIVE void o_store(real *p, voctet v) { *(voctet_u *)p = v; }
 PRIMITIVE voctet o_splat(real x) { return x - (voctet){0}; }
@@ -132,7 +136,7 @@ PRIMITIVE vreal v_count_bytes_above(vreal n, vreal a, vreal b) { return (vreal)_
 #else
 PRIMITIVE vreal v_if_greater(vreal a, vreal b, vreal yes, vreal no) { return (vreal)(((a > b) & (vbits)yes) | (~(a > b) & (vbits)no)); }
 PRIMITIVE vreal v_count_above(vreal n, vreal a, vreal b) { return (vreal)((vbits)n - (a > b)); }
-PRIMITIVE vreal v_count_bytes_above(vreal n, vreal a, vreal b) { return (vreal)((vbytes)n - (as_signed(a) > as_signed(b))); }
+PRIMITIVE vreal v_count_bytes_above(vreal n, vreal a, vreal b) { return (vreal)((vubytes)n - (vubytes)(as_signed(a) > as_signed(b))); }
 PRIMITIVE vreal v_load_octets(const real *p, intptr_t gap) { (void)gap; return v_load(p); }
 #if VECTOR_BYTES == 32 && FASTMEDA_BITS == 64
 PRIMITIVE vreal v_load_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }

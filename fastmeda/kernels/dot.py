@@ -57,7 +57,7 @@ def _products(block: Array, coef: Array) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):
             return as_real(block[:, slabs[i]], working_dtype(block, coef)) @ coef[:, slabs[i]].T
 
-    return np.sum(map_indices(product, len(slabs)), axis=0, dtype=np.float64)
+    return sum(map_indices(product, len(slabs)), np.zeros((len(block), len(coef))))
 
 
 def linear_scores(X: Array, coef: Array, intercept: Array, rows: Array | None = None) -> Array:
