@@ -19,7 +19,7 @@ sanitize: $(VENV)/.built $(VENV)/.extra-test
 
 # These two variables would hold the peers' BLAS to an older processor's code.
 bench: $(VENV)/.built $(VENV)/.peers
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest -q bench --benchmark-autosave $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest -q bench --benchmark-autosave --benchmark-columns=min,median $(ARGS)
 
 bench-smoke: $(VENV)/.built $(VENV)/.peers
 	$(BIN)/python -m pytest -q bench --benchmark-disable

@@ -11,7 +11,7 @@ import fastmeda as fm
 from fastmeda import _native
 
 RESULTS = []
-ROUNDS, SECONDS_A_TURN = 5, 0.05
+ROUNDS, SECONDS_A_TURN = 5, 0.08
 
 
 def pytest_addoption(parser):

@@ -9,6 +9,8 @@ import numpy as np
 from fastmeda._core.checks import Array, as_matrix, as_real
 from fastmeda.io.arrays import read_descriptors
 
+_KERNEL_DTYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Descriptors:
@@ -57,5 +59,6 @@ def as_descriptors(item: Any, width: int | None = None) -> Descriptors:
     values = as_matrix("each descriptor set in X", values)
     if width is not None and values.shape[1] != width:
         raise ValueError(f"{item if from_file else 'X'} has descriptors of width {values.shape[1]}, not {width}")
-    values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))
+    if not (values.dtype in _KERNEL_DTYPES and values.flags.c_contiguous and values.flags.aligned):
+        values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))
     return item.with_values(values) if isinstance(item, Descriptors) else Descriptors(values)
