@@ -14,7 +14,7 @@ cdef void add_descriptor(
     real* sums,                   # IN OUT (size, 2, padded): of q (x - mean) and q (x - mean)^2
     real* masses,                 # IN OUT (size,): of q
 ) noexcept nogil:
-    cdef index lanes = round_up(m.size, LANES), padded = m.padded, count = 0, i, j, c
+    cdef index lanes = round_up(m.size, LANES), padded = m.padded, count = 0, i, j, c, _
     cdef vreal best = largest_of(scores, lanes), total = v_splat(0), q, gap, weighted
     cdef vreal cutoff = best + v_splat(log(1e-6))
     cdef unsigned mask
@@ -22,7 +22,7 @@ cdef void add_descriptor(
     cdef const real* mean
     for j from 0 <= j < lanes by LANES:
         mask = ~v_greater_mask(cutoff, v_load(scores + j)) & ((1 << min(<index>LANES, m.size - j)) - 1)
-        for i in range(3):  # few vectors hold more, and taking these without a branch saves mispredictions
+        for _ in range(3):  # few vectors hold more, and taking these without a branch saves mispredictions
             chosen[count] = j + lowest_bit(mask | 1 << LANES)
             count += mask != 0
             mask &= mask - 1
