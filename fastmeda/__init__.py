@@ -1,5 +1,6 @@
 """Image signatures and classifiers on ordinary CPUs."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -16,6 +17,8 @@ def _public() -> Any:
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("kernels", "metrics", "reference"):  # lower layers ask for these while the rest is half loaded
+        return importlib.import_module(f"fastmeda.{name}")
     if (name.startswith("_") and name != "__all__") or not hasattr(_public(), name):
         raise AttributeError(f"module 'fastmeda' has no attribute {name!r}")
     globals()[name] = getattr(_public(), name)

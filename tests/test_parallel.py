@@ -33,6 +33,11 @@ def test_fork_joblib_and_threads_after_use():
     assert [library["num_threads"] for library in threadpool_info()] == limits
 
 
+def test_an_inner_module_can_be_imported_first(spawn):
+    """As when a worker unpickles a task."""
+    assert spawn("-c", "import fastmeda.models.evaluation").communicate() == ("", "")
+
+
 def test_environment_lowers_threads_and_instruction_set(spawn):
     code = "import fastmeda._core.parallel as p; print(p.thread_count(), p._native.level)"
     process = spawn("-c", code, env=os.environ | {"OMP_NUM_THREADS": "1", "FASTMEDA_ISA": "baseline"})
