@@ -129,8 +129,11 @@ def test_fisher(race):
     assert encoder.transform([values])[0] @ fisher(values, *vocabulary, improved=True) > 0.9999
     assert_allclose(plain.fit_transform([values])[0], fisher(values, *vocabulary), atol=1e-4)
     # scikit-image starts with a term for each weight, and flips the sign of the variance block.
+    # Its raw moments cancel in float32, so it is checked in float64.
     assert_allclose(
-        plain.transform([values])[0], fisher_vector(values, mixture)[256:] * np.repeat([1, -1], 256 * 80), atol=1e-3
+        plain.transform([values])[0],
+        fisher_vector(values.astype(float), mixture)[256:] * np.repeat([1, -1], 256 * 80),
+        atol=1e-3,
     )
     race(lambda: encoder.transform([values]), skimage=(lambda: fisher_vector(values, mixture, improved=True), 5))
 

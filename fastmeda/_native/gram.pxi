@@ -193,7 +193,8 @@ def gram_stripe(
     cdef index x_stride = X.strides[0] // <index>sizeof(real), y_stride = Y.strides[0] // <index>sizeof(real)
     cdef index share = (depth * 2 + (order + 1) * GRAM_TILE) * LANES, i, j, count, top
     cdef Scratch scratch = Scratch()
-    cdef real* prepared = scratch.reals(rows * depth)
+    cdef real[::1] room = np.empty(rows * depth, REAL)  # NumPy asks for huge pages, which fault far less
+    cdef real* prepared = &room[0]
     cdef real* panels = scratch.reals(threads * share)
     cdef real* panel
     cdef unsigned mode
