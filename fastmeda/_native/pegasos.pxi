@@ -3,7 +3,7 @@
 # With eta_t = 1 / (1 + lambda t), the shrinking factors telescope: w_t = eta_t v_t, where v_t is the plain
 # sum of y x over the margin violations so far. For a block of samples, the scores against v and the block's
 # own Gram matrix are enough to replay the sequential algorithm exactly. Threads take slices of the features,
-# whose partial products are added in a fixed order, and then groups of classes for the replay.
+# whose partial products are added in a fixed order.
 
 cdef enum:
     DOT_COLUMNS = 6
@@ -96,31 +96,24 @@ cdef void advance_slice(const Pegasos* p, index part, const index* rows, index c
     dot_products(block, pitch, count, block, pitch, count, depth, products + p.problems * size, size, True)
 
 
-cdef void add_slices(const Pegasos* p, index slices, index first, index last) noexcept nogil:
-    """Sum these rows of the slices' products into the first slice's."""
-    cdef index size = p.block_size, area = round_up((p.problems + size) * size, 16), i, j
-    for i in range(1, slices):
-        for j in range(first * size, last * size):
-            p.products[j] += p.products[i * area + j]
-
-
 cdef void replay(
-    const Pegasos* p, index slices, index first, index last, index count, double t,
+    const Pegasos* p, index slices, index count, double t,
     const real* targets,    # IN  (count, problems): y times the sample's cost
     const double* alphas, double bias_rate,
     double* biases, double* losses,
 ) noexcept nogil:
-    """The sequential updates of a block, for the problems first to last."""
-    cdef index size = p.block_size, c, i, j
+    cdef index size = p.block_size, area = round_up((p.problems + size) * size, 16), c, i, j
     cdef const real* gram = p.products + p.problems * size
     cdef double rates[MOST_BLOCK + 1]
     cdef double margin
     cdef int32_t* violators
     cdef real* scores
     cdef real target
-    add_slices(p, slices, first, last)
-    for c in range(first, last):
-        if c == first or alphas[c] != alphas[c - 1]:
+    for i in range(1, slices):
+        for j from 0 <= j < area by LANES:
+            v_store(p.products + j, v_load(p.products + j) + v_load(p.products + i * area + j))
+    for c in range(p.problems):
+        if c == 0 or alphas[c] != alphas[c - 1]:
             for i in range(count + 1):
                 rates[i] = 1 / (1 + alphas[c] * (t + i))
         scores, violators = p.products + c * size, p.violators + c * (size + 1)
@@ -155,7 +148,7 @@ def pegasos_steps(
 ):
     """Feed X[rows], as (x - centre) gain, to every problem. `t` samples came before them."""
     cdef Rows source = rows_of(X)
-    cdef index problems = sums.shape[0], stride = sums.shape[1], n = rows.shape[0], first, count, ahead, offset, group
+    cdef index problems = sums.shape[0], stride = sums.shape[1], n = rows.shape[0], first = 0, count, ahead, offset
     require(stride == round_up(source.width, 16) and centre.shape[0] == source.width and 0 < block_size <= MOST_BLOCK)
     require(targets.shape[0] == n and targets.shape[1] == problems)
     require(alphas.shape[0] == biases.shape[0] == losses.shape[0] == problems)
@@ -174,32 +167,27 @@ def pegasos_steps(
     with nogil:
         # Only the last slice has columns past the data's width.
         memset(block + (slices - 1) * area, 0, area * sizeof(real))
-        for first from 0 <= first < n by block_size:
+        while first < n:
             count = min(block_size, n - first)
             for ahead in range(first + 2 * count, min(first + 3 * count, n)):  # narrow rows would wait for memory
                 for offset in range(0, min(source.width * source.itemsize + 63, 512), 64):
                     prefetch(source.data + rows[ahead] * source.stride + offset)
             advance(&p, slices, &rows[first], count, threads)
-            add_slices(&p, slices, problems, problems + count)
-            if threads == 1 or problems < MOST_BLOCK:
-                replay(&p, slices, 0, problems, count, t + first, &targets[first, 0], &alphas[0], bias_rate,
-                       &biases[0], &losses[0])
-            else:
-                for group in prange(threads, num_threads=threads, schedule="static"):
-                    replay(&p, slices, group * problems // threads, (group + 1) * problems // threads, count,
-                           t + first, &targets[first, 0], &alphas[0], bias_rate, &biases[0], &losses[0])
+            replay(&p, slices, count, t + first, &targets[first, 0], &alphas[0], bias_rate, &biases[0], &losses[0])
+            first += count
         advance(&p, slices, NULL, 0, threads)
 
 
 def blend_rows(real[:, ::1] average, const real[:, ::1] sums, const double[::1] rates, double share, int threads):
-    """average += share (rates sums - average), row by row."""
-    cdef index c, j
+    """average += share (rates sums - average). Threads split the columns, as they do when they write `sums`."""
+    cdef index c, j, first, width = sums.shape[1], part = round_up((width + threads - 1) // threads, 16)
     cdef real keep = 1 - share, weight
-    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == sums.shape[1])
-    for c in prange(sums.shape[0], nogil=True, num_threads=threads):
-        weight = share * rates[c]
-        for j in range(sums.shape[1]):
-            average[c, j] = keep * average[c, j] + weight * sums[c, j]
+    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == width)
+    for first in prange(0, width, part, nogil=True, num_threads=threads, schedule="static"):
+        for c in range(sums.shape[0]):
+            weight = share * rates[c]
+            for j in range(first, min(first + part, width)):
+                average[c, j] = keep * average[c, j] + weight * sums[c, j]
 
 
 def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1] sums, double[::1] squares,
