@@ -110,10 +110,13 @@ PRIMITIVE void restore_subnormals(unsigned old) { (void)old; }
 
 /* Some AVX-512 processors lack VNNI, so its one instruction is spelt out and chosen at run time. */
 #if VECTOR_BYTES == 64
-#define HAS_VNNI __builtin_cpu_supports("avx512vnni")
+#define CAN_FUSE_PAIRS __builtin_cpu_supports("avx512vnni")
 PRIMITIVE vreal v_add_dot_pairs(vreal n, vreal a, vreal b) { __asm__("vpdpwssd %2, %1, %0" : "+v"(n) : "v"(a), "v"(b)); return n; }
+#elif VECTOR_BYTES == 32 /* Two instructions in one statement: left apart, GCC spills the tile. */
+#define CAN_FUSE_PAIRS 1
+PRIMITIVE vreal v_add_dot_pairs(vreal n, vreal a, vreal b) { vreal t; __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(n), "=&x"(t) : "x"(a), "x"(b)); return n; }
 #else
-#define HAS_VNNI 0
+#define CAN_FUSE_PAIRS 0
 PRIMITIVE vreal v_add_dot_pairs(vreal n, vreal a, vreal b) { return v_add_bits(n, v_dot_pairs(a, b)); }
 #endif
 

@@ -15,7 +15,7 @@ cdef extern from "vector.h" nogil:
     ctypedef float vreal
     ctypedef float voctet  # a vector of at most 8 lanes
     enum: VECTOR_BYTES, LANES, OCTET_LANES, TILE_ROWS, DOT_ROWS, MANTISSA_BITS, EXPONENT_BIAS
-    bint HAS_VNNI
+    bint CAN_FUSE_PAIRS
 
     vreal v_load(const void* p)
     vreal v_load_floats(const float* p)
@@ -41,7 +41,7 @@ cdef extern from "vector.h" nogil:
     vreal v_low_bits_to_exponent(vreal v)
     vreal v_add_bits(vreal a, vreal b)
     vreal v_dot_pairs(vreal a, vreal b)  # each lane holds two int16
-    vreal v_add_dot_pairs(vreal sums, vreal a, vreal b)  # both in one instruction, if HAS_VNNI
+    vreal v_add_dot_pairs(vreal sums, vreal a, vreal b)  # both at once, if CAN_FUSE_PAIRS
     vreal v_count_above(vreal counts, vreal a, vreal b)
     vreal v_count_bytes_above(vreal counts, vreal a, vreal b)
 

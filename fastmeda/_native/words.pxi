@@ -22,7 +22,7 @@ cdef inline index first_largest(const real* scores, index count) noexcept nogil:
 
 
 cdef void multiply_int16_pairs(Product p) noexcept nogil:
-    if HAS_VNNI:
+    if CAN_FUSE_PAIRS:
         product_tiles(&p, FUSED_INT16_PAIRS)
     else:
         product_tiles(&p, INT16_PAIRS)
