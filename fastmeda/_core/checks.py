@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from fastmeda import _native
+from fastmeda._core.parallel import thread_count
 
 Array = NDArray[Any]
 
@@ -82,7 +83,9 @@ def not_finite(name: str) -> ValueError:
 
 def finite_range(name: str, array: Array) -> tuple[float, float]:
     """Bounds on a matrix from `as_real` or of uint8, in one pass that also refuses NaN and infinity."""
-    low, high = (0, 255) if array.itemsize == 1 else _native.for_dtype(array.dtype).value_range(array)
+    if array.itemsize == 1:
+        return 0, 255
+    low, high = _native.for_dtype(array.dtype).value_range(array, thread_count() if array.size > 2**18 else 1)
     if math.isnan(low):
         raise not_finite(name)
     return low, high

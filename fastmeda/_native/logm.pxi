@@ -117,7 +117,7 @@ cdef real* small_log(real* a, const real* square, index size) noexcept nogil:
 
 
 cdef bint log_triangle(
-    const real* lower, index lower_stride, index width, double tolerance, real* work, real* out,
+    const real* lower, index lower_stride, index width, double tolerance, real* work, float* out,
 ) noexcept nogil:
     cdef index size = round_up(width, LANES), stride = padded_stride(size), i, j
     cdef real* result
@@ -138,14 +138,14 @@ cdef bint log_triangle(
     return True
 
 
-def log_triangles(const real[:, :, :] matrices, real[:, :] out, double tolerance, int threads):
+def log_triangles(const real[:, :, :] matrices, float[:, :] out, double tolerance, int threads):
     """Row c of `out` gets the upper triangle of log(I + matrices[c]), times sqrt(2) off the diagonal.
 
     Reads lower triangles. Returns which matrices were done; the others need an eigendecomposition.
     """
     cdef index cells = matrices.shape[0], width = matrices.shape[1], size = round_up(width, LANES), c
     require(matrices.shape[2] == width and out.shape[0] == cells and out.shape[1] == width * (width + 1) // 2)
-    require(width < 2 or matrices.strides[2] == out.strides[1] == sizeof(real))
+    require(width < 2 or (matrices.strides[2] == sizeof(real) and out.strides[1] == sizeof(float)))
     threads = min(threads, cells)
     cdef index share = (MOST_POWERS + 2) * size * padded_stride(size)
     cdef Scratch scratch = Scratch()

@@ -94,18 +94,29 @@ cdef void load_row(
             out[j] = <real>((<const double*>source)[j] - centre[j]) * gain
 
 
-def value_range(const real[:, :] values):
+cdef void widen_range(const real* values, index count, real* bounds) noexcept nogil:
+    """Lower bounds[0] and raise bounds[1] to take in the values; make bounds[2] NaN if one is not finite."""
+    cdef vreal low = v_splat(bounds[0]), high = v_splat(bounds[1]), poison = v_splat(bounds[2]), x
+    cdef index j
+    for j from 0 <= j < count by LANES:
+        x = v_load_some(values + j, count - j)
+        low, high, poison = v_min(low, x), v_max(high, x), poison + (x - x)
+    bounds[0], bounds[1], bounds[2] = -v_first(v_largest(-low)), v_first(v_largest(high)), v_first(v_total(poison))
+
+
+def value_range(const real[:, :] values, int threads):
     """The least and the largest of the values and 0; NaN for both unless every value is finite."""
-    cdef vreal zero = v_splat(0), x
-    cdef vreal low = zero, high = zero, poison = zero
-    cdef index i, j, rows = values.shape[0], width = values.shape[1]
+    cdef index i, rows = values.shape[0], width = values.shape[1]
     require(rows == 0 or width < 2 or values.strides[1] == sizeof(real))
-    if values.strides[0] == width * <index>sizeof(real):
-        rows, width = 1, rows * width
+    cdef index run = 1 + 16384 // max(width, 1) if values.strides[0] == width * <index>sizeof(real) else 1
+    cdef Scratch scratch = Scratch()
+    cdef real* bounds = scratch.zeros(16 * threads)
     with nogil:
-        for i in range(rows):
-            for j from 0 <= j < width by LANES:
-                x = v_load_some(&values[i, 0] + j, width - j)
-                low, high, poison = v_min(low, x), v_max(high, x), poison + (x - x)
-    poison = v_total(poison)
-    return v_first(poison - v_largest(-low)), v_first(poison + v_largest(high))
+        if threads == 1:  # even a team of one costs more than a small set
+            for i from 0 <= i < rows by run:
+                widen_range(&values[i, 0], min(run, rows - i) * width, bounds)
+        else:
+            for i in prange(0, rows, run, num_threads=threads, schedule="static"):
+                widen_range(&values[i, 0], min(run, rows - i) * width, bounds + 16 * threadid())
+        widen_range(bounds + 16, 16 * (threads - 1), bounds)
+    return bounds[0] + bounds[2], bounds[1] + bounds[2]

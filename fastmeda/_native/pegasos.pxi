@@ -178,23 +178,36 @@ def pegasos_steps(
         advance(&p, slices, NULL, 0, threads)
 
 
+cdef void blend(real* average, const real* sums, index count, real keep, real weight) noexcept nogil:
+    cdef index j
+    for j from 0 <= j < count by LANES:
+        v_store(average + j, v_splat(keep) * v_load(average + j) + v_splat(weight) * v_load(sums + j))
+
+
 def blend_rows(real[:, ::1] average, const real[:, ::1] sums, const double[::1] rates, double share, int threads):
     """average += share (rates sums - average). Threads split the columns, as they do when they write `sums`."""
-    cdef index c, j, first, width = sums.shape[1], part = round_up((width + threads - 1) // threads, 16)
-    cdef real keep = 1 - share, weight
-    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == width)
+    cdef index c, first, width = sums.shape[1], part = round_up((width + threads - 1) // threads, 16)
+    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == width and width % 16 == 0)
     for first in prange(0, width, part, nogil=True, num_threads=threads, schedule="static"):
         for c in range(sums.shape[0]):
-            weight = share * rates[c]
-            for j in range(first, min(first + part, width)):
-                average[c, j] = keep * average[c, j] + weight * sums[c, j]
+            blend(&average[c, first], &sums[c, first], min(part, width - first), 1 - share, share * rates[c])
+
+
+cdef void add_moments(const real* line, index width, double* sums, double* squares) noexcept nogil:
+    cdef index j
+    cdef double x
+    for j in range(width):
+        x = line[j]
+        sums[j] += x
+        squares[j] += x * x
 
 
 def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1] sums, double[::1] squares,
                    int threads):
     """Add the column sums of X[rows] - anchor, and of its squares."""
     cdef Rows source = rows_of(X)
-    cdef index first, width, i, j, parts = round_up(source.width // 4096 + 1, threads)
+    threads = min(threads, source.width // 256 + 1)
+    cdef index first, width, i, parts = round_up(source.width // 4096 + 1, threads)
     cdef index part = round_up((source.width + parts - 1) // parts, 16)
     require(anchor.shape[0] == sums.shape[0] == squares.shape[0] == source.width)
     cdef Scratch scratch = Scratch()
@@ -204,6 +217,4 @@ def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1]
         line, width = lines + threadid() * part, min(part, source.width - first)
         for i in range(rows.shape[0]):
             load_row(&source, rows[i], first, width, &anchor[first], 1, line)
-            for j in range(width):
-                sums[first + j] += line[j]
-                squares[first + j] += <double>line[j] * <double>line[j]
+            add_moments(line, width, &sums[first], &squares[first])

@@ -13,16 +13,15 @@ from fastmeda.descriptors.sampling import Sample
 from fastmeda.encoders.base import VectorEncoder
 from fastmeda.encoders.pyramid import Tiles
 
-LOG_TOLERANCE = 1e-3  # on the eigenvalues of the logarithm
+# On the eigenvalues of the logarithm, by item size. For float64 it is about the rounding of a float32 signature.
+LOG_TOLERANCES = {4: 1e-3, 8: 2e-7}
 _UNIT_SPREAD = 0.5**0.5  # of unit-norm SIFT about its mean, for which eps and mean_weight are stated
 
 
 def write_log_triangles(matrices: Array, out: Array) -> None:
     """out[c] = the upper triangle of log(I + matrices[c]), times sqrt(2) off the diagonal. Reads lower triangles."""
-    left: Any = range(len(matrices))
-    if matrices.dtype == np.float32:
-        left = np.flatnonzero(~_native.float32.log_triangles(matrices, out, LOG_TOLERANCE, thread_count()))
-    for cell in left:
+    kernels, tolerance = _native.for_dtype(matrices.dtype), LOG_TOLERANCES[matrices.itemsize]
+    for cell in np.flatnonzero(~kernels.log_triangles(matrices, out, tolerance, thread_count())):
         lower = np.tril(matrices[cell]).astype(np.float64)
         if not np.isfinite(lower).all():
             raise not_finite("the covariance of X, whose values are far beyond the training descriptors' range,")

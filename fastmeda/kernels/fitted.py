@@ -44,9 +44,11 @@ class FittedKernel(BaseEstimator):
     def fit(self, X: Array) -> Self:
         """Parameters come from at most 300 evenly spaced rows."""
         check_choice("kernel", self.name, KERNELS)
-        rows = X[np.linspace(0, len(X) - 1, min(len(X), _SAMPLE_ROWS)).astype(int)]
         self.gamma_ = None if self.gamma is None else check_positive("gamma", self.gamma)
         self.interaction_ = self.interaction
+        if self.name == "precomputed":
+            return self
+        rows = X[np.linspace(0, len(X) - 1, min(len(X), _SAMPLE_ROWS)).astype(int)]
         if self.name in ("linear", "rbf"):
             with np.errstate(invalid="ignore"):
                 self.centre_ = rows.mean(axis=0, dtype=np.float64).astype(working_dtype(X))

@@ -84,7 +84,8 @@ class State:
 
     @classmethod
     def zero(cls, alphas: Array, centre: Array) -> "State":
-        sums, weights = (np.zeros((len(alphas), -(-len(centre) // 16) * 16), centre.dtype) for _ in range(2))
+        # Written now: a page of np.zeros that is read first faults twice, and the second time stops every core.
+        sums, weights = np.full((2, len(alphas), -(-len(centre) // 16) * 16), 0, centre.dtype)
         return cls(0, alphas, sums, np.zeros(len(alphas)), weights, np.zeros(len(alphas)), np.zeros(len(alphas)))
 
     def split(self, groups: int) -> list["State"]:

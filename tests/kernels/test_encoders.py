@@ -4,9 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmeda as fm
 from fastmeda import reference
-from fastmeda.encoders.gaussian import LOG_TOLERANCE, write_log_triangles
+from fastmeda.encoders.gaussian import write_log_triangles
 from tests.samples import descriptor_set
 
+LOG_TOLERANCE = 1e-3
 PYRAMIDS = [[(1, 1)], [(1, 1), (2, 2), (4, 4)], [(3, 1), (2, 2)], [(2, 5)]]
 
 
@@ -68,18 +69,19 @@ def test_gaussian_at_a_tangent_point(isa, rng, given):
     assert_allclose(encode(encoder, found), expected, atol=LOG_TOLERANCE)
 
 
-@pytest.mark.parametrize("largest", [0, 1e-4, 0.1, 3, 250, 1500, 1e4])
-def test_logarithm_is_within_its_stated_error(isa, rng, largest):
+@pytest.mark.parametrize("largest", [0, 1e-4, 0.1, 3, 250, 700, 1500, 4000, 1e4])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, LOG_TOLERANCE), (np.float64, 1e-6)])
+def test_logarithm_is_within_its_stated_error(isa, rng, largest, dtype, tolerance):
     size = rng.choice([2, 31, 80, 128])
     basis = np.linalg.qr(rng.normal(size=(size, size)))[0]
-    matrix = ((basis * np.append(largest * rng.random(size - 2) ** 6, [0, largest])) @ basis.T).astype(np.float32)
+    matrix = ((basis * np.append(largest * rng.random(size - 2) ** 6, [0, largest])) @ basis.T).astype(dtype)
     out = np.empty((1, size * (size + 1) // 2), np.float32)
     write_log_triangles(matrix[None], out)
     values, vectors = np.linalg.eigh(matrix.astype(float))
     upper = np.zeros((size, size))
     upper[np.triu_indices(size)] = out[0]
     found = (upper + upper.T) / np.where(np.eye(size), 2, np.sqrt(2))
-    assert np.linalg.norm(found - (vectors * np.log1p(values)) @ vectors.T, 2) < LOG_TOLERANCE
+    assert np.linalg.norm(found - (vectors * np.log1p(values)) @ vectors.T, 2) < tolerance
 
 
 @pytest.mark.parametrize("whole", [False, True])
