@@ -144,13 +144,12 @@ def pack_affine(const real[:, ::1] weights, const real[::1] bias, double spare):
     """A cache-aligned table for affine_map, from weights (columns, depth) and a bias. Spare lanes score `spare`."""
     cdef index j, columns = weights.shape[0], depth = weights.shape[1], padded = padded_stride(columns)
     require(columns > 0 and bias.shape[0] == columns)
-    room = np.zeros((depth + 1) * padded + 16, REAL)
-    cdef real[::1] flat = room
-    cdef index skip = -<size_t>&flat[0] % 64 // sizeof(real)
-    transpose(&weights[0, 0], depth, &flat[skip], padded, columns, depth)
+    array = aligned_zeros(depth + 1, padded)
+    cdef real[:, ::1] table = array
+    transpose(&weights[0, 0], depth, &table[0, 0], padded, columns, depth)
     for j in range(padded):
-        flat[skip + depth * padded + j] = bias[j] if j < columns else spare
-    return room[skip:skip + (depth + 1) * padded].reshape(depth + 1, padded)
+        table[depth, j] = bias[j] if j < columns else spare
+    return array
 
 
 cdef inline bint is_affine(const real[:, ::1] table, index depth, index columns) noexcept:

@@ -35,6 +35,16 @@ cdef class Scratch:
             free(self.blocks[i])
 
 
+def aligned_zeros(index rows, index columns):
+    """A matrix that starts on a cache line, as NumPy's own need not."""
+    # Written now: a page of np.zeros that is read first faults twice, and the second time stops every core.
+    room = np.empty(rows * columns + 16, REAL)
+    cdef real[::1] flat = room
+    cdef index skip = -<size_t>&flat[0] % 64 // sizeof(real)
+    memset(&flat[0], 0, flat.shape[0] * sizeof(real))
+    return room[skip:skip + rows * columns].reshape(rows, columns)
+
+
 cdef struct Rows:
     const char* data
     index count, width, stride, itemsize  # the item size tells uint8, float16, float32 and float64 apart

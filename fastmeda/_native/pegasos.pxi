@@ -14,7 +14,11 @@ cdef struct Pegasos:
     Rows source
     const real* centre
     real gain
-    index problems, stride, slice_width, block_size  # stride: the width padded to whole cache lines
+    double bias_rate
+    const double* alphas
+    double* biases
+    double* losses
+    index problems, stride, slices, slice_width, block_size  # stride: the width padded to whole cache lines
     real* sums          # (problems, stride): v
     real* block         # (slices, block_size, slice_width + 16)
     real* products      # (slices, problems + block_size, block_size): scores, then the Gram matrix
@@ -96,34 +100,40 @@ cdef void advance_slice(const Pegasos* p, index part, const index* rows, index c
     dot_products(block, pitch, count, block, pitch, count, depth, products + p.problems * size, size, True)
 
 
+cdef void add_slices(const Pegasos* p, index first, index last) noexcept nogil:
+    """Sum these rows of every slice's products into the first slice's."""
+    cdef index area = round_up((p.problems + p.block_size) * p.block_size, 16), part, j
+    for part in range(1, p.slices):
+        for j in range(first * p.block_size, last * p.block_size):
+            p.products[j] += p.products[part * area + j]
+
+
 cdef void replay(
-    const Pegasos* p, index slices, index count, double t,
+    const Pegasos* p, index first, index last, index count, double t,
     const real* targets,    # IN  (count, problems): y times the sample's cost
-    const double* alphas, double bias_rate,
-    double* biases, double* losses,
 ) noexcept nogil:
-    cdef index size = p.block_size, area = round_up((p.problems + size) * size, 16), c, i, j
+    """Take the block's steps in problems first to last."""
+    cdef index size = p.block_size, c, i, j
     cdef const real* gram = p.products + p.problems * size
+    cdef const double* alphas = p.alphas
     cdef double rates[MOST_BLOCK + 1]
     cdef double margin
     cdef int32_t* violators
     cdef real* scores
     cdef real target
-    for i in range(1, slices):
-        for j from 0 <= j < area by LANES:
-            v_store(p.products + j, v_load(p.products + j) + v_load(p.products + i * area + j))
-    for c in range(p.problems):
-        if c == 0 or alphas[c] != alphas[c - 1]:
+    add_slices(p, first, last)
+    for c in range(first, last):
+        if c == first or alphas[c] != alphas[c - 1]:
             for i in range(count + 1):
                 rates[i] = 1 / (1 + alphas[c] * (t + i))
         scores, violators = p.products + c * size, p.violators + c * (size + 1)
         violators[0] = 0
         for i in range(count):
             target = targets[i * p.problems + c]
-            margin = (rates[i] * scores[i] + biases[c]) * (1 if target > 0 else -1)
+            margin = (rates[i] * scores[i] + p.biases[c]) * (1 if target > 0 else -1)
             if margin < 1 and target != 0:
-                losses[c] += fabs(target) * (1 - margin)
-                biases[c] += bias_rate * rates[i + 1] * target
+                p.losses[c] += fabs(target) * (1 - margin)
+                p.biases[c] += p.bias_rate * rates[i + 1] * target
                 p.coefficients[c * size + violators[0]] = target
                 violators[0] += 1
                 violators[violators[0]] = i
@@ -131,14 +141,22 @@ cdef void replay(
                     scores[j] += target * gram[i * size + j]
 
 
-cdef void advance(const Pegasos* p, index slices, const index* rows, index count, int threads) noexcept nogil:
+cdef void take_block(
+    const Pegasos* p, const index* rows, index count, double t, const real* targets, int threads,
+) noexcept nogil:
     cdef index part
     if threads == 1:  # even a team of one costs more than a block of narrow rows
-        for part in range(slices):
+        for part in range(p.slices):
             advance_slice(p, part, rows, count)
     else:
-        for part in prange(slices, num_threads=threads, schedule="static"):
+        for part in prange(p.slices, num_threads=threads, schedule="static"):
             advance_slice(p, part, rows, count)
+    add_slices(p, p.problems, p.problems + count)
+    if threads == 1 or p.problems < 32:
+        replay(p, 0, p.problems, count, t, targets)
+    else:
+        for part in prange(threads, num_threads=threads, schedule="static"):
+            replay(p, part * p.problems // threads, (part + 1) * p.problems // threads, count, t, targets)
 
 
 def pegasos_steps(
@@ -160,7 +178,8 @@ def pegasos_steps(
     cdef index area = block_size * (slice_width + 16)
     cdef real* block = scratch.reals(slices * area)
     cdef Pegasos p = Pegasos(
-        source, &centre[0], gain, problems, stride, slice_width, block_size, &sums[0, 0], block,
+        source, &centre[0], gain, bias_rate, &alphas[0], &biases[0], &losses[0],
+        problems, stride, slices, slice_width, block_size, &sums[0, 0], block,
         scratch.zeros(slices * round_up((problems + block_size) * block_size, 16)),
         scratch.reals(problems * block_size), <int32_t*>scratch.zeros(problems * (block_size + 1)),
     )
@@ -172,10 +191,9 @@ def pegasos_steps(
             for ahead in range(first + 2 * count, min(first + 3 * count, n)):  # narrow rows would wait for memory
                 for offset in range(0, min(source.width * source.itemsize + 63, 512), 64):
                     prefetch(source.data + rows[ahead] * source.stride + offset)
-            advance(&p, slices, &rows[first], count, threads)
-            replay(&p, slices, count, t + first, &targets[first, 0], &alphas[0], bias_rate, &biases[0], &losses[0])
+            take_block(&p, &rows[first], count, t + first, &targets[first, 0], threads)
             first += count
-        advance(&p, slices, NULL, 0, threads)
+        take_block(&p, NULL, 0, t, NULL, threads)  # applies the last updates
 
 
 cdef void blend(real* average, const real* sums, index count, real keep, real weight) noexcept nogil:

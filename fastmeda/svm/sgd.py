@@ -65,7 +65,7 @@ class Plan:
     def rounds(self, t: int) -> Iterator[Array]:
         """The same order, in the pieces after which iterates are averaged, with the next chunk read ahead."""
         chunks, n, X = self.chunks(t), len(self.rows), self.data.array
-        size = min(max(n // 8, 24), max(240, min(n // 32, 2**24 // (X.shape[1] * self.n_problems))))
+        size = min(max(n // 8, 24), max(480, min(n // 32, 2**24 // (X.shape[1] * self.n_problems))))
         for i, (places, _) in enumerate(chunks):
             for _, starts in chunks[i + (i > 0) : i + 2]:
                 read_ahead(X, self.rows[starts], len(places) // len(chunks[i][1]))
@@ -84,11 +84,13 @@ class State:
 
     @classmethod
     def zero(cls, alphas: Array, centre: Array) -> "State":
-        # Written now: a page of np.zeros that is read first faults twice, and the second time stops every core.
-        sums, weights = np.full((2, len(alphas), -(-len(centre) // 16) * 16), 0, centre.dtype)
+        both = _native.for_dtype(centre.dtype).aligned_zeros(2 * len(alphas), -(-len(centre) // 16) * 16)
+        sums, weights = both[: len(alphas)], both[len(alphas) :]
         return cls(0, alphas, sums, np.zeros(len(alphas)), weights, np.zeros(len(alphas)), np.zeros(len(alphas)))
 
     def split(self, groups: int) -> list["State"]:
+        if groups == 1:
+            return [self]
         parts = (np.array_split(array, groups) for array in self._arrays())
         return [State(self.t, *arrays) for arrays in zip(*parts, strict=True)]
 
@@ -113,11 +115,10 @@ def run_epoch(plan: Plan, task: tuple[State, Array]) -> State:
     kernels, threads, losses = _native.for_dtype(dtype), thread_count(), np.zeros(len(state.alphas))
     block_size = 48 if plan.n_problems >= 48 else 24 if plan.n_problems >= 12 else 6
     for places in plan.rounds(state.t):
-        kernels.pegasos_steps(
-            *readable_rows(plan.data.array, plan.rows[places]),
-            *(np.ascontiguousarray(costs[places], dtype), plan.centre, plan.gain, state.alphas),
-            *(1.0 if plan.paper else 0.01, state.t, block_size, state.sums, state.biases, losses, threads),
-        )
+        X, rows = readable_rows(plan.data.array, plan.rows[places])
+        targets = np.ascontiguousarray(costs[places], dtype)
+        rule = plan.centre, plan.gain, state.alphas, 1.0 if plan.paper else 0.01
+        kernels.pegasos_steps(X, rows, targets, *rule, state.t, block_size, state.sums, state.biases, losses, threads)
         state.t += len(places)
         extra = _AVERAGING_POWER * len(places)
         share = 1.0 if plan.paper else (len(places) + extra) / (state.t + extra)
