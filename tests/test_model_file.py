@@ -34,7 +34,7 @@ def test_the_current_fixture_holds_every_kind_of_step():
 
 def test_an_unknown_step_is_refused_and_the_old_file_kept(tmp_path):
     (tmp_path / "m").write_text("old")
-    with pytest.raises(TypeError, match="cannot save a SVC"):
+    with pytest.raises(TypeError, match="cannot save this SVC"):
         fm.save(make_pipeline(fm.DenseSIFT(), SVC()), tmp_path / "m")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 

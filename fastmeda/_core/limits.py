@@ -21,6 +21,9 @@ MOST_SIGNATURE_VALUES = 2**27
 MOST_MODEL_BYTES = 2**36
 BATCH_BYTES = 2**26
 
+# glibc hands large blocks back to the system, to be faulted in again for every image, until it has freed a larger one.
+np.empty(31 * 2**20, np.uint8)
+
 
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"

@@ -63,7 +63,7 @@ def _describe(value: Any, arrays: list[Array], ignore: Collection[str] = ()) -> 
         return {"array": len(arrays) - 1}
     if type(value) not in _tags:
         raise TypeError(
-            f"cannot save a {type(value).__name__}: model files hold fastmeda's steps and pipelines of them"
+            f"cannot save this {type(value).__name__}: model files hold fastmeda's steps and pipelines of them"
         )
     fitted = {name: item for name, item in sorted(vars(value).items()) if is_fitted_name(name)}
     return {

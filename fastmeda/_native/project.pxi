@@ -32,13 +32,20 @@ def root_descriptors(values):
     return result
 
 
-def project(values, const real[::1] centre, const real[:, ::1] axes, const real[::1] bias, bint root, int threads):
-    """(values - centre) axes^T + bias, with the root map before the product if asked."""
+def project(values, const real[::1] mean, const real[:, ::1] axes, bint root, int threads):
+    """(values - mean) axes^T, with the root map first if asked."""
     cdef Rows source = rows_of(values)
     cdef index width = source.width, n_axes = axes.shape[0], stride = padded_stride(width)
     cdef index padded = padded_stride(n_axes), share = ROW_BLOCK * (stride + padded), first, count, i, j
-    require(centre.shape[0] == width and axes.shape[1] == width)
+    require(mean.shape[0] == width and axes.shape[1] == width)
     cdef Scratch scratch = Scratch()
+    cdef real[::1] bias = np.zeros(n_axes, REAL)
+    cdef const real* centre = &mean[0]
+    if root:  # the map comes before the centring, which then moves into the bias
+        centre = scratch.zeros(width)
+        for j in range(width):
+            for i in range(n_axes):
+                bias[i] -= axes[i, j] * mean[j]
     cdef const real[:, ::1] table = pack_affine(axes, bias, 0)
     cdef real* blocks = scratch.zeros(threads * share)
     cdef real* block
@@ -49,7 +56,7 @@ def project(values, const real[::1] centre, const real[:, ::1] axes, const real[
         block, count = blocks + threadid() * share, min(<index>ROW_BLOCK, source.count - first)
         projected = block + ROW_BLOCK * stride
         for i in range(count):
-            load_row(&source, first + i, 0, width, &centre[0], 1, block + i * stride)
+            load_row(&source, first + i, 0, width, centre, 1, block + i * stride)
         if root:
             for i in range(count):
                 take_root(block + i * stride, round_up(width, LANES))

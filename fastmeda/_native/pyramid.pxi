@@ -8,18 +8,27 @@ cdef inline index band_of(float position, const float* cuts, index count) noexce
     return band
 
 
-def group_by_tile(const float[:, ::1] xy, const float[::1] x_cuts, const float[::1] y_cuts):
-    """A counting sort: tile t holds the descriptors order[starts[t] : starts[t + 1]]."""
-    cdef index i, count = xy.shape[0], across = x_cuts.shape[0] + 1, tiles = across * (y_cuts.shape[0] + 1)
+cdef float* pixel_cuts(const double[::1] fractions, double side, Scratch scratch) except NULL:
+    cdef float* cuts = <float*>scratch.bytes(fractions.shape[0] * sizeof(float))
+    cdef index i
+    for i in range(fractions.shape[0]):
+        cuts[i] = fractions[i] * side - 0.5
+    return cuts
+
+
+def group_by_tile(const float[:, ::1] xy, double width, double height, const double[::1] lefts, const double[::1] tops):
+    """A counting sort: tile t holds the descriptors order[starts[t] : starts[t + 1]]. Borders are fractions."""
+    cdef index i, count = xy.shape[0], across = lefts.shape[0] + 1, tiles = across * (tops.shape[0] + 1)
     require(xy.shape[1] == 2)
     order_array, starts_array = np.empty(count, np.intp), np.zeros(tiles + 2, np.intp)
     cdef index[::1] order = order_array, starts = starts_array
     cdef Scratch scratch = Scratch()
     cdef index* tile = <index*>scratch.bytes(count * sizeof(index))
+    cdef const float* x_cuts = pixel_cuts(lefts, width, scratch)
+    cdef const float* y_cuts = pixel_cuts(tops, height, scratch)
     with nogil:
         for i in range(count):
-            tile[i] = band_of(xy[i, 1], &y_cuts[0], y_cuts.shape[0]) * across
-            tile[i] += band_of(xy[i, 0], &x_cuts[0], across - 1)
+            tile[i] = band_of(xy[i, 1], y_cuts, tops.shape[0]) * across + band_of(xy[i, 0], x_cuts, across - 1)
             starts[tile[i] + 2] += 1
         for i in range(tiles):
             starts[i + 2] += starts[i + 1]

@@ -190,6 +190,19 @@ cdef void sift_at_scale(
     describe(s, lattice, pitch, threshold, out)
 
 
+def place_patches(const index[:, ::1] grids, index step, float[:, ::1] xy, float[::1] sizes):
+    """Write each patch's centre and bin size, in the order of `dense_sift`."""
+    cdef index level, across, down, i = 0
+    cdef float first
+    for level in range(grids.shape[0]):
+        require(i + grids[level, 3] * grids[level, 4] <= xy.shape[0] == sizes.shape[0])
+        first = grids[level, 2] + 1.5 * grids[level, 0]
+        for down in range(grids[level, 4]):
+            for across in range(grids[level, 3]):
+                xy[i, 0], xy[i, 1], sizes[i] = first + across * step, first + down * step, grids[level, 0]
+                i += 1
+
+
 def dense_sift(pixels, double gain, const index[:, ::1] grids, index step, double threshold, int threads):
     """uint8 descriptors (m, 128) of pixels * gain. A row of `grids` is size, gcd, offset, across, down."""
     cdef Rows source = rows_of(pixels)

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -45,10 +46,10 @@ _READING = [
     _option("--concepts", type=_FILE, help="The column names of a concept table that has no header."),
     _option("--skip-bad", is_flag=True, help="Name and leave out unreadable files, instead of stopping."),
 ]
-_SCHEDULER = _option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
 _RUNNING = [
     _option(
-        *("--set", "settings"),
+        "--set",
+        "settings",
         multiple=True,
         metavar="NAME=VALUE",
         callback=_parse_settings,
@@ -58,6 +59,11 @@ _RUNNING = [
     _option("--threads", type=_COUNT, help="Threads to use.  [default: all cores]"),
     _option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors."),
 ]
+_ON_DATA = [
+    *_READING,
+    _option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster."),
+    *_RUNNING,
+]
 
 
 def _runner(module: str, function: str) -> Callable[..., None]:
@@ -66,14 +72,19 @@ def _runner(module: str, function: str) -> Callable[..., None]:
         logging.getLogger("fastmeda").setLevel(logging.WARNING if quiet else logging.INFO)
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its errors come back as ours
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # its idle threads would spin for 2^28 cycles
         if threads:
             os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], str(threads)))
         if seed is not None:
             given["settings"]["random_state"] = seed
-        from fastmeda.cli.common import running
+        gc.disable()  # modules are never garbage, and scanning them takes a fifth of the start and most of the exit
+        from fastmeda.cli.running import running
 
+        command = getattr(importlib.import_module(f"fastmeda.cli.{module}"), function)
+        gc.freeze()
+        gc.enable()
         with running(threads, scheduler):
-            getattr(importlib.import_module(f"fastmeda.cli.{module}"), function)(**given)
+            command(**given)
 
     return run
 
@@ -94,44 +105,68 @@ def _add(name: str, module: str, summary: str, *params: click.Parameter) -> None
 
 _add("demo", "demo", "Train and test on scikit-learn's handwritten digits.", _METHOD, *_RUNNING)
 _add(
-    *("train", "train", "Train a model on DATA.", _DATA),
+    "train",
+    "train",
+    "Train a model on DATA.",
+    _DATA,
     _option("-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model file to write."),
-    *(_METHOD, *_READING, _SCHEDULER, *_RUNNING),
+    _METHOD,
+    *_ON_DATA,
 )
 _add(
-    *("predict", "predict", "Print CSV predictions for files, folders, tables or stores.", _MODEL, _INPUTS),
+    "predict",
+    "predict",
+    "Print CSV predictions for files, folders, tables or stores.",
+    _MODEL,
+    _INPUTS,
     _option("-k", "--top-k", type=_COUNT, default=1, help="Rows for each image, best first (single-label models)."),
-    *(*_READING, _SCHEDULER, *_RUNNING),
+    *_ON_DATA,
 )
-_add("evaluate", "predict", "Measure a model on DATA.", _MODEL, _DATA, _JSON, _REPORT, *_READING, _SCHEDULER, *_RUNNING)
+_add("evaluate", "predict", "Measure a model on DATA.", _MODEL, _DATA, _JSON, _REPORT, *_ON_DATA)
 _add(
-    *("encode", "train", "Write DATA's signatures to a feature store, or resume one.", _DATA),
+    "encode",
+    "train",
+    "Write DATA's signatures to a feature store, or resume one.",
+    _DATA,
     _option("-o", "--output", required=True, type=click.Path(file_okay=False), help="The store's folder."),
     _METHOD,
     _option("--model", type=_EXISTING, help="Use the encoder of this model, or of this store."),
     _option("--dtype", type=click.Choice(["float32", "float16"]), default="float32", show_default=True),
     _option("--prune", is_flag=True, help="Allow the store to lose its labels, or the rows of files not in DATA."),
-    *(*_READING, _SCHEDULER, *_RUNNING),
+    *_ON_DATA,
 )
 _add(
-    *("compare", "compare", "Compare methods on the same splits of DATA.", _DATA),
+    "compare",
+    "compare",
+    "Compare methods on the same splits of DATA.",
+    _DATA,
     _option("--methods", default="meda,multi-meda,bow,gaussian,fisher", show_default=True, help=f"Any of {_METHODS}."),
     _option("--train-per-class", type=_COUNT, help="[default: half]"),
     _option("--test-per-class", type=_COUNT, help="At most so many.  [default: the rest]"),
     _option("--runs", type=_COUNT, help="Random splits.  [default: 3]"),
     _option("--test", type=_EXISTING, help="A fixed test set; DATA is then all for training."),
-    *(_JSON, _REPORT, *_READING, _SCHEDULER, *_RUNNING),
+    _JSON,
+    _REPORT,
+    *_ON_DATA,
 )
 _add(
-    *("rank", "rank", "Order images, or the shots of videos, for each concept.", _MODEL, _INPUTS),
+    "rank",
+    "rank",
+    "Order images, or the shots of videos, for each concept.",
+    _MODEL,
+    _INPUTS,
     _option("--concept", "chosen", multiple=True, help="Only this concept. Repeatable."),
     _option("--top", type=_COUNT, help="Rows for each concept.  [default: all]"),
     _option("--interval", type=click.FloatRange(min=0.01), default=2.0, show_default=True, help="Seconds in a shot."),
     _option("--shots", type=_FILE, help="Shot boundaries instead: lines of [video,] start [, end]."),
     _option("--format", "layout", type=click.Choice(["csv", "trec"]), default="csv", show_default=True),
-    *(*_READING, _SCHEDULER, *_RUNNING),
+    *_ON_DATA,
 )
 _add(
-    *("score", "rank", "Measure a TREC run against judgements: AP and inferred AP."),
-    *(click.Argument(["run"], type=_FILE), click.Argument(["judgements"], type=_FILE), _JSON),
+    "score",
+    "score",
+    "Measure a TREC run against judgements: AP and inferred AP.",
+    click.Argument(["run"], type=_FILE),
+    click.Argument(["judgements"], type=_FILE),
+    _JSON,
 )

@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from fastmeda import _api as fm
-from fastmeda.cli import common
+from fastmeda.cli.inputs import labelled_data, method_for
+from fastmeda.cli.output import check_writable, print_table
 from fastmeda.cli.report import summary_rows, write_report
 from fastmeda.models.overrides import has_setting
 from fastmeda.models.staged import StagedClassifier
@@ -13,12 +14,10 @@ from fastmeda.models.staged import StagedClassifier
 def _models(dataset: fm.Dataset, methods: str, settings: dict[str, Any]) -> dict[str, StagedClassifier]:
     """Each setting goes to the methods that have it. One that none has goes to all, and is refused."""
     kind = {name: value for name, value in settings.items() if name == "descriptors"}
-    plain = {name.strip(): common.method_for(dataset, name.strip(), kind) for name in methods.split(",")}
+    plain = {name.strip(): method_for(dataset, name.strip(), kind) for name in methods.split(",")}
     takers = {name: [method for method, model in plain.items() if has_setting(model, name)] for name in settings}
     return {
-        method: common.method_for(
-            dataset, method, {n: v for n, v in settings.items() if method in (takers[n] or plain)}
-        )
+        method: method_for(dataset, method, {n: v for n, v in settings.items() if method in (takers[n] or plain)})
         for method in plain
     }
 
@@ -35,17 +34,17 @@ def compare(
     settings: dict[str, Any],
     **reading: Any,
 ) -> None:
-    common.check_writable(report, data, test or data)
-    _, dataset = common.labelled_data(data, **reading)
+    check_writable(report, data, test or data)
+    _, dataset = labelled_data(data, **reading)
     splits: Any = fm.random_splits(dataset, runs or 3, train_per_class, test_per_class, settings.get("random_state", 0))
     if test is not None:
         if train_per_class or test_per_class or runs:
             raise ValueError("--test fixes the split, so it excludes --train-per-class, --test-per-class and --runs")
-        splits = [(dataset, common.labelled_data(test, **reading)[1])]
+        splits = [(dataset, labelled_data(test, **reading)[1])]
     results = fm.compare(_models(dataset, methods, settings), splits)
     if as_json:
         print(json.dumps({method: fm.summarize(runs) for method, runs in results.items()}, indent=2))
     else:
-        common.print_table(summary_rows(results))
+        print_table(summary_rows(results))
     if report:
         write_report(report, data, results)

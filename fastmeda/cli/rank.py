@@ -1,8 +1,6 @@
-"""`rank` and `score`."""
+"""`rank`."""
 
 import itertools
-import json
-import math
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,12 +11,13 @@ from fastmeda import metrics
 from fastmeda._core.checks import Array
 from fastmeda._core.parallel import thread_count
 from fastmeda._core.progress import log, with_progress
-from fastmeda.cli import common
+from fastmeda.cli.inputs import load_model, unlabelled_inputs
+from fastmeda.cli.output import csv_output
 from fastmeda.cli.predict import scored_files
 from fastmeda.io.folders import INPUT_SUFFIXES, suffix
 from fastmeda.io.images import UnreadableFileError
 from fastmeda.io.tables import as_text_cell
-from fastmeda.io.trec import read_judgements, read_run, trec_name
+from fastmeda.io.trec import trec_name
 from fastmeda.io.video import VIDEO_SUFFIXES, Span, read_boundaries, read_shots
 from fastmeda.models.evaluation import class_scores
 from fastmeda.models.staged import StagedClassifier
@@ -73,11 +72,11 @@ def rank(
     skip_bad: bool,
     **tables: Any,
 ) -> None:
-    loaded = common.load_model(model, settings)
+    loaded = load_model(model, settings)
     concepts = loaded.classes_.astype(str).tolist()
     if unknown := set(chosen) - set(concepts):
         raise ValueError(f"the model has no concept {min(unknown)!r}; it has {', '.join(concepts)}")
-    paths, stores = common.unlabelled_inputs(inputs, suffixes=INPUT_SUFFIXES | VIDEO_SUFFIXES, **tables)
+    paths, stores = unlabelled_inputs(inputs, suffixes=INPUT_SUFFIXES | VIDEO_SUFFIXES, **tables)
     videos = [path for path in dict.fromkeys(paths) if suffix(path) in VIDEO_SUFFIXES]
     spans, files = _spans(shots, videos), [path for path in dict.fromkeys(paths) if suffix(path) not in VIDEO_SUFFIXES]
     found = [(list(map(Document, names)), scores) for names, scores in scored_files(loaded, files, stores, skip_bad)]
@@ -99,7 +98,7 @@ def _print_rankings(documents: list[Document], scores: dict[str, Array], top: in
     if len(row_of) < len(documents):
         twice = next(each for row, each in enumerate(documents) if row_of[each.name] != row)
         raise ValueError(f"two inputs share the name {twice.name}")
-    writer = common.csv_output()
+    writer = csv_output()
     if layout == "csv":
         writer.writerow(["concept", "rank", "path", "shot", "start", "end", "score"])
     for concept, column in scores.items():
@@ -109,23 +108,3 @@ def _print_rankings(documents: list[Document], scores: dict[str, Array], top: in
                 writer.writerow([as_text_cell(concept), place, as_text_cell(path), *timing, value])
             else:
                 print(trec_name(concept), "Q0", name, place, value, "fastmeda")
-
-
-def score(run: str, judgements: str, as_json: bool) -> None:
-    ranked, judged = read_run(run), read_judgements(judgements)
-    if not any(set(ranked[topic]) & set(judged.get(topic, ())) for topic in ranked):
-        raise ValueError(f"{judgements} judges no document of {run}; topics and document names must be spelt alike")
-    functions = {"map": metrics.trec_average_precision, "inferred_map": metrics.inferred_average_precision}
-    each = {topic: {key: f(ranked[topic], judged.get(topic, {})) for key, f in functions.items()} for topic in ranked}
-    scored = {topic: values for topic, values in each.items() if not math.isnan(values["map"])}
-    if not scored:
-        raise ValueError(f"{judgements} has no relevant document for any topic of {run}")
-    means = {key: float(np.mean([values[key] for values in scored.values()])) for key in functions}
-    empty = [topic for topic in each if topic not in scored]
-    if as_json:
-        print(json.dumps({**means, "per_class": scored, "without_positives": empty}, indent=2))
-        return
-    rows = [
-        [name, *(f"{value:.4f}" for value in values.values())] for name, values in [*scored.items(), ("mean", means)]
-    ]
-    common.print_table([["topic", "AP", "inferred AP"], *([topic, "no positives", ""] for topic in empty), *rows])

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.metrics import confusion_matrix, precision_recall_curve
 
 from fastmeda._core.files import atomic_file
-from fastmeda.cli.common import MEASURE_NAMES, show_measure
+from fastmeda.cli.output import MEASURE_NAMES, show_measure
 from fastmeda.io.images import UnreadableFileError, read_image
 from fastmeda.models.comparison import Run, summarize
 from fastmeda.models.evaluation import Evaluation

@@ -9,7 +9,8 @@ from typing import Any
 from fastmeda import _api as fm
 from fastmeda._core.model_file import fingerprint
 from fastmeda._core.progress import log
-from fastmeda.cli.common import check_writable, labelled_data, load_model, method_for, refuse_settings
+from fastmeda.cli.inputs import labelled_data, load_model, method_for, refuse_settings
+from fastmeda.cli.output import check_writable
 from fastmeda.encoders.streaming import encode_all
 from fastmeda.io.store import METHOD, is_store
 from fastmeda.models.methods import method_on

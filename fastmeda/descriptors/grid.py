@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmeda import _native
 from fastmeda._core.checks import Array, check_count
 from fastmeda._core.limits import MOST_DESCRIPTOR_BYTES, gigabytes
 
@@ -33,12 +34,8 @@ def make_grid(width: int, height: int, step: int, sizes: tuple[int, ...]) -> Gri
     if 128 * count > MOST_DESCRIPTOR_BYTES:
         limit = gigabytes(MOST_DESCRIPTOR_BYTES)
         raise ValueError(f"{count:,} descriptors are over the limit of {limit} an image; lower max_side or raise step")
-    xy, scale, start = np.empty((count, 2), np.float32), np.empty(count, np.float32), 0
-    for size, _, offset, across, down in levels:
-        rows = slice(start, start := start + across * down)
-        centres = np.arange(max(across, down), dtype=np.float32) * step + (offset + 1.5 * size)
-        # As complex numbers, the (x, y) pairs are one broadcast sum.
-        np.add(centres[:across], 1j * centres[:down, None], out=xy[rows].view(np.complex64).reshape(down, across))
-        scale[rows] = size
+    table = np.array(levels, np.intp).reshape(-1, 5)
+    xy, scale = np.empty((count, 2), np.float32), np.empty(count, np.float32)
+    _native.float32.place_patches(table, step, xy, scale)
     xy.flags.writeable = scale.flags.writeable = False  # images of one size share them
-    return Grid(np.array(levels, np.intp).reshape(-1, 5), xy, scale)
+    return Grid(table, xy, scale)

@@ -71,9 +71,5 @@ class DescriptorPCA(DescriptorStep):
     def apply(self, item: Any) -> Descriptors:
         found = as_descriptors(item, len(self.mean_))
         finite_range("X", found.values)
-        if self.root:  # the map comes before the centring, which then moves into the bias
-            centre, bias = np.zeros_like(self.mean_), -(self.components_ * self.mean_).sum(axis=1)
-        else:
-            centre, bias = self.mean_, np.zeros(len(self.components_), np.float32)
-        values = _native.float32.project(found.values, centre, self.components_, bias, self.root, thread_count())
+        values = _native.float32.project(found.values, self.mean_, self.components_, self.root, thread_count())
         return found.with_values(values)

@@ -40,9 +40,7 @@ class Pyramid:
         """Cell borders divide the image evenly. A centre on a border belongs to the cell right of it or below it."""
         if self.members.shape[1] == 1:
             return Tiles(None, np.array([0, len(found)], np.intp))
-        xy, *sides = found.places("a spatial pyramid")
-        cuts = [(fractions * side - 0.5).astype(np.float32) for fractions, side in zip(self._cuts, sides, strict=True)]
-        return Tiles(*_native.float32.group_by_tile(xy, *cuts))
+        return Tiles(*_native.float32.group_by_tile(*found.places("a spatial pyramid"), *self._cuts))
 
     def pool(self, per_tile: Array) -> Array:
         """Rows of additive statistics: from tiles to cells."""

@@ -68,11 +68,10 @@ class HistogramPair:
         threads = min(thread_count(n_jobs), 1 + out.size * X.shape[1] // _TERMS_WORTH_A_THREAD)
         stripe = min(_STRIPE_TERMS * threads / Y.size, BATCH_BYTES / X[0].nbytes)
         stripe = 32 * max(1, int(stripe) // 32)
+        terms = n_bins, order, interaction, self.gain, max(factor, -3e38), exponentiate
         for first in range(0, len(X), stripe):
-            kernels.gram_stripe(
-                *(X, Y, target, first, min(first + stripe, len(X)), self.symmetric, kernels.GramKind[kind]),
-                *(n_bins, order, interaction, self.gain, max(factor, -3e38), exponentiate, threads),
-            )
+            last = min(first + stripe, len(X))
+            kernels.gram_stripe(X, Y, target, first, last, self.symmetric, kernels.GramKind[kind], *terms, threads)
         if flipped:
             out[:] = target.T
         return out

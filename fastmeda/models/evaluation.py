@@ -65,7 +65,7 @@ class Evaluation:
             per_class = metrics.class_accuracies(self.truth, self.predicted)
             return {
                 "accuracy": float(np.mean(self.truth == self.predicted)),
-                "mean_class_accuracy": metrics.mean_class_accuracy(self.truth, self.predicted),
+                "mean_class_accuracy": float(np.mean(list(per_class.values()))),
                 "per_class": per_class,
             }
         precisions = metrics.concept_average_precisions(self.truth, self.scores)

@@ -33,12 +33,12 @@ def _svm(kernel: str) -> AutoSVC:
     return AutoSVC(KernelSVC(kernel), PegasosSVC())
 
 
-def _histogram_input() -> list[Any]:
-    return [DenseSIFT(contrast_threshold=0), DescriptorPCA(36, root=True)]
-
-
 def _root_sift(width: int, *sift: Any, **options: Any) -> list[Any]:
     return [DenseSIFT(*sift, **options), DescriptorPCA(width, root=True)]
+
+
+def _histogram_input() -> list[Any]:
+    return _root_sift(36, contrast_threshold=0)
 
 
 def _placed(steps: list[Any], encoder: Any) -> list[Any]:

@@ -53,7 +53,7 @@ def as_union(estimator: Any) -> EncoderUnion:
         return estimator if estimator.__sklearn_is_fitted__() else clone(estimator)
     chain = split_member(estimator, fitted=True)[0] or flat_steps(estimator)
     if not is_chain(chain):
-        raise TypeError(f"a {type(estimator).__name__} is not an encoder, a pipeline that ends in one, or a model")
+        raise TypeError(f"{type(estimator).__name__} is not an encoder, a pipeline that ends in one, or a model")
     fitted = all(step.__sklearn_is_fitted__() for step in chain)
     return EncoderUnion.of_fitted(chain) if fitted else EncoderUnion([[clone(step) for step in chain]])
 

@@ -112,8 +112,10 @@ def _listed_labels(labels: Any, count: int, concepts: Sequence[str] | None) -> l
 def _check_update(old: FeatureStore, files: list[str], labels: Any, dtype: np.dtype[Any], prune: bool) -> None:
     if old.signatures.dtype != dtype:
         raise ValueError(f"the store {old.path} holds {old.signatures.dtype}, not {dtype}; write to another folder")
+    if prune:
+        return
     unlisted = sorted(filter(os.path.exists, set(old.paths) - set(files)))
-    if not prune and (unlisted or (labels is None and old.labels is not None)):
+    if unlisted or (labels is None and old.labels is not None):
         loss = f"the rows of {len(unlisted)} files, such as {unlisted[0]}" if unlisted else "its labels"
         raise ValueError(f"the store {old.path} would lose {loss}; write to another folder, or allow it with --prune")
 

@@ -16,6 +16,10 @@ def winning_codes(scores: Array) -> Array:
     return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
+def _is_tag_list(label: Any) -> bool:
+    return isinstance(label, set | list | tuple) and len(label) != 1 and all(isinstance(tag, str) for tag in label)
+
+
 @dataclasses.dataclass(frozen=True)
 class Targets:
     classes: Array
@@ -30,6 +34,8 @@ class Targets:
             raise ValueError("fitting requires y to be passed, but the target y is None")
         if isinstance(y, list) and any(label is None or (isinstance(label, float) and label != label) for label in y):
             raise ValueError("Input y contains NaN or None; a sample needs a label")
+        if isinstance(y, list) and any(map(_is_tag_list, y[:100])):
+            raise ValueError("y holds lists of tags; turn them into a 0/1 matrix with MultiLabelBinarizer")
         y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
         if concepts is not None or (y.ndim == 2 and y.shape[1] > 1):
             return cls._of_matrix(y, concepts)

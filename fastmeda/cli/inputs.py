@@ -1,43 +1,17 @@
-"""What the commands share: the run's settings, reading inputs and models, and writing results."""
+"""The files, stores and models that the commands are given."""
 
-import contextlib
-import csv
-import io
 import os
-import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from fastmeda import _api as fm
 from fastmeda.io.folders import INPUT_SUFFIXES, find_files, readable, suffix
 from fastmeda.io.store import is_store
+from fastmeda.io.video import VIDEO_SUFFIXES
 from fastmeda.models.methods import DEFAULT_METHOD
 from fastmeda.models.staged import StagedClassifier
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".lst")
-
-
-@contextlib.contextmanager
-def running(threads: int | None, scheduler: str | None) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        client = None
-        if scheduler:
-            try:
-                from distributed import Client
-            except ImportError as error:
-                raise ImportError("--scheduler needs Dask: pip install distributed") from error
-            client = stack.enter_context(Client(scheduler, timeout=10, set_as_default=False))
-        stack.enter_context(fm.configure(threads=threads, client=client))
-        yield
-
-
-def check_writable(path: str | None, *inputs: str) -> None:
-    """Before the work, so that none is lost."""
-    folder = os.path.dirname(path or "") or "."
-    if path and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise OSError(f"cannot write {path}: {folder} is not a writable folder")
-    if path and os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
-        raise ValueError(f"cannot write {path}: it is an input of this command")
 
 
 def only_readable(data: fm.Dataset, skip_bad: bool) -> fm.Dataset:
@@ -56,16 +30,14 @@ def only_readable(data: fm.Dataset, skip_bad: bool) -> fm.Dataset:
 
 def labelled_data(source: str, root: str | None, concepts: str | None, skip_bad: bool) -> tuple[Any, fm.Dataset]:
     """What a model takes (paths or a store), and the labels."""
-    if is_store(source):
-        store = fm.FeatureStore(source)
-        X, data = store, fm.Dataset(store.paths, store.labels, store.concepts)
-    else:
-        data = fm.read_dataset(source, root=root, concepts=concepts)
-        X, data = None, data if data.labels is None else only_readable(data, skip_bad)
+    data = fm.read_dataset(source, root=root, concepts=concepts)
     if data.labels is None:
         loose = [path for path in data.paths if os.path.dirname(path) == source.rstrip(os.sep)]
         raise ValueError(f"{source} has no label for {(loose or data.paths)[0]}: put every file in a class folder")
-    return data.paths if X is None else X, data
+    if is_store(source):
+        return fm.FeatureStore(source), data
+    data = only_readable(data, skip_bad)
+    return data.paths, data
 
 
 def unlabelled_inputs(
@@ -82,6 +54,8 @@ def unlabelled_inputs(
             paths += found
         elif suffix(source) in _TABLE_SUFFIXES:
             paths += fm.read_dataset(source, root=root, concepts=concepts).paths
+        elif suffix(source) in VIDEO_SUFFIXES and suffix(source) not in suffixes:
+            raise ValueError(f"{source} is a video; `fastmeda rank` scores its shots")
         else:
             paths.append(source)
     return paths, stores
@@ -101,31 +75,5 @@ def load_model(path: str, settings: dict[str, Any]) -> StagedClassifier:
     refuse_settings(settings)
     model = fm.load(path)
     if not hasattr(model, "classes_"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, and not a trained classifier")
+        raise ValueError(f"{path} is not a trained classifier: its type is {type(model).__name__}")
     return model if isinstance(model, StagedClassifier) else fm.ImageClassifier.of_fitted(model)
-
-
-def csv_output() -> Any:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # file names need not be valid in any encoding
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    return csv.writer(sys.stdout, lineterminator="\n")
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
-
-
-MEASURE_NAMES = {
-    "accuracy": "accuracy",
-    "mean_class_accuracy": "mean per-class accuracy",
-    "map": "mean AP",
-    "interpolated_map": "interpolated mean AP",
-}
-
-
-def show_measure(name: str, value: float, spread: float | None = None) -> str:
-    if "accuracy" in name:
-        return f"{value:.1%}" + ("" if spread is None else f" ± {100 * spread:.1f}")
-    return f"{value:.3f}" + ("" if spread is None else f" ± {spread:.3f}")
