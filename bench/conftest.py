@@ -64,6 +64,7 @@ def race(benchmark, request):
     return run
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
     if not RESULTS:
         return

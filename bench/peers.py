@@ -6,6 +6,7 @@ from cyvlfeat.kmeans import kmeans_quantize
 from cyvlfeat.sift import dsift
 from cyvlfeat.vlad import vlad
 from scipy import linalg, sparse
+from sklearn.metrics.pairwise import manhattan_distances
 
 from fastmeda import reference
 
@@ -48,6 +49,18 @@ def numpy_multi_meda(X, Y, n_bins, interaction):
     for p, q in zip(left, right, strict=True):
         gram *= p @ q.T + (1 - interaction)
     return gram
+
+
+def numpy_cosine_product(X, Y, n_bins):
+    left, right = (side.reshape(len(side), -1, n_bins).transpose(1, 0, 2) for side in (X, Y))
+    gram = np.ones((len(X), len(Y)), X.dtype)
+    for p, q in zip(*(side / np.linalg.norm(side, axis=2, keepdims=True) for side in (left, right)), strict=True):
+        gram *= p @ q.T
+    return gram
+
+
+def intersection(X, Y):
+    return (X.sum(axis=1)[:, None] + Y.sum(axis=1) - manhattan_distances(X, Y)) / 2
 
 
 def _gaussian(mean, values, vectors):
@@ -111,12 +124,18 @@ def faiss_search(words):
     return lambda values: np.bincount(index.search(values, 1)[1].ravel(), minlength=len(words))
 
 
-def gaussian_pipeline(path):
-    """A JPEG file to a normalised signature."""
+def opencv_image(path, max_side=480):
     image = cv2.imread(path, cv2.IMREAD_GRAYSCALE)
-    if (factor := 480 / max(image.shape)) < 1:
+    if (factor := max_side / max(image.shape)) < 1:
         image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
-    cells = gaussians_by_cov(*vl_phow(image.astype(np.float32) / 255), image.shape[::-1]).reshape(21, -1)
+    return image.astype(np.float32) / 255
+
+
+def gaussian_pipeline(path):
+    """A JPEG file to a normalised signature, from the same descriptors as the `gaussian` method."""
+    image = opencv_image(path)
+    sizes = [size for size in (3, 5, 8, 12) if 3 * size < min(image.shape)]
+    cells = gaussians_by_cov(*vl_phow(image, 4, sizes), image.shape[::-1]).reshape(21, -1)
     cells[:, :128] *= 8
     cells = np.sign(cells) * np.sqrt(abs(cells))
     norms = np.linalg.norm(cells, axis=1) * np.sqrt(np.repeat([3, 12, 48], [1, 4, 16]))

@@ -60,4 +60,5 @@ def test_two_threads(race, stage):
             return one()
 
     assert_array_equal(np.asarray(one()), two())
-    race(two, one_thread=(one, 1.8))
+    # A turn on two threads needs both cores quiet at once, which takes more turns to meet.
+    race(two, rounds=20, one_thread=(one, 1.8))

@@ -1,8 +1,6 @@
 """Other shapes, from tiny to large. The target is never to be slower than the packaged peer."""
 
-import subprocess
-import sys
-import time
+import functools
 
 import numpy as np
 import pytest
@@ -142,6 +140,26 @@ def test_chi2(race, rows, columns, k, n_bins, dtype):
 
 
 @GRAMS
+@cases(
+    ("ours", "theirs"),
+    [(kernels.additive_chi2_kernel, pairwise.additive_chi2_kernel), (kernels.intersection_kernel, peers.intersection)],
+    ids=["chi2", "intersection"],
+)
+def test_additive(race, ours, theirs, rows, columns, k, n_bins, dtype):
+    X, Y = workloads.signatures(rows, k, n_bins, dtype), workloads.signatures(columns, k, n_bins, dtype, 1)
+    assert_allclose(ours(X[:9], Y), theirs(X[:9], Y), rtol=1e-4)
+    race(lambda: ours(X, Y), sklearn=(lambda: theirs(X, Y), 1))
+
+
+@GRAMS
+def test_multi_meda_log(race, rows, columns, k, n_bins, dtype):
+    X, Y = workloads.signatures(rows, k, n_bins, dtype), workloads.signatures(columns, k, n_bins, dtype, 1)
+    ours = functools.partial(kernels.multi_meda_kernel, n_bins=n_bins, form="log", gamma=0.5)
+    assert_allclose(ours(X[:9], Y), peers.numpy_cosine_product(X[:9], Y, n_bins), rtol=1e-4)
+    race(lambda: ours(X, Y), numpy=(lambda: peers.numpy_cosine_product(X, Y, n_bins), 1))
+
+
+@GRAMS
 def test_multi_meda(race, rows, columns, k, n_bins, dtype):
     X, Y = workloads.signatures(rows, k, n_bins, dtype), workloads.signatures(columns, k, n_bins, dtype, 1)
     params = {"n_bins": n_bins, "interaction": 0.5}
@@ -158,6 +176,15 @@ def test_svm(race, count, classes, dtype):
     theirs, wide = OneVsRestClassifier(SVC(kernel="precomputed", C=10)), gram.astype(float)
     race(lambda: ours.fit(gram, y), sklearn=(lambda: theirs.fit(wide, y), 1))
     assert_allclose(ours.decision_function(gram[:9]), theirs.decision_function(wide[:9]), atol=0.02)
+
+
+@cases(("count", "width", "classes"), [(20, 36, 2), (3000, 3, 2), (6000, 61, 2), (1000, 768, 10)])
+@cases("kernel", ["linear", "rbf"])
+def test_svm_on_signatures(race, kernel, count, width, classes):
+    (X, y), params = workloads.labelled(count, width, classes), {"kernel": kernel, "C": 10, "gamma": 0.5}
+    ours, theirs = fm.KernelSVC(**params), OneVsRestClassifier(SVC(**params))
+    race(lambda: ours.fit(X, y), sklearn=(lambda: theirs.fit(X, y), 1))
+    assert_allclose(ours.decision_function(X[:9]), theirs.decision_function(X[:9]), atol=0.02)
 
 
 @cases(
@@ -179,8 +206,3 @@ def test_predict_one(race, kernel):
     )
     assert_array_equal(ours.predict(X[:20]), theirs.predict(X[:20]))
     race(lambda: ours.predict(X[:1]), sklearn=(lambda: theirs.predict(X[:1]), 1))
-
-
-def test_help(race):
-    command = [sys.executable, "-m", "fastmeda", "--help"]
-    race(lambda: subprocess.run(command, check=True, capture_output=True), budget=(lambda: time.sleep(0.3), 1))

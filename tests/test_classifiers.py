@@ -67,6 +67,12 @@ def test_few_classes_and_few_images(model):
     assert_array_equal(clone(model).fit(X, y).predict(X), y)
 
 
+@pytest.mark.parametrize("tags", [[["sea"], ["sea", "sky"], []], [["sea", "sun"], ["sea", "sky"], ["sky", "sun"]]])
+def test_lists_of_tags_are_explained(tags):
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        fm.KernelSVC().fit(np.eye(3), tags)
+
+
 def test_unjudged_samples_are_left_out():
     X, y = sample(80, 6, 4, noise=2)
     Y = np.c_[y % 2, y > 1, np.zeros(80)]

@@ -64,3 +64,4 @@ def test_rank_and_score(cli, table, tmp_path, monkeypatch):
     assert json.loads(cli("score", "run", "qrels", "--json"))["map"] == 1
     (tmp_path / "bad.mp4").write_text("no video")
     assert "bad.mp4" in cli("rank", "m", "bad.mp4", fails=True)
+    assert "rank" in cli("predict", "m", "my clip.avi", fails=True)
