@@ -178,10 +178,14 @@ def test_svm(race, count, classes, dtype):
     assert_allclose(ours.decision_function(gram[:9]), theirs.decision_function(wide[:9]), atol=0.02)
 
 
-@cases(("count", "width", "classes"), [(20, 36, 2), (3000, 3, 2), (6000, 61, 2), (1000, 768, 10)])
+@cases(
+    ("count", "width", "classes", "apart"),
+    [(20, 36, 2, 0), (3000, 3, 2, 0), (6000, 61, 2, 0), (10_000, 36, 2, 1), (1000, 768, 10, 0)],
+)
 @cases("kernel", ["linear", "rbf"])
-def test_svm_on_signatures(race, kernel, count, width, classes):
+def test_svm_on_signatures(race, kernel, count, width, classes, apart):
     (X, y), params = workloads.labelled(count, width, classes), {"kernel": kernel, "C": 10, "gamma": 0.5}
+    X[:, 0] += apart * y  # with few support vectors, LIBSVM computes few rows of the Gram matrix
     ours, theirs = fm.KernelSVC(**params), OneVsRestClassifier(SVC(**params))
     race(lambda: ours.fit(X, y), sklearn=(lambda: theirs.fit(X, y), 1))
     assert_allclose(ours.decision_function(X[:9]), theirs.decision_function(X[:9]), atol=0.02)

@@ -195,6 +195,8 @@ def test_small_memory_takes_the_approximate_route(kernel):
     random, y = np.random.default_rng(0), np.arange(900) % 3
     X = 0.6 * histograms(random, 900, 12, 5, np.float32) + 0.4 * histograms(random, 3, 12, 5, np.float32)[y]
     exact = fm.KernelSVC(kernel, n_bins=5)
+    with pytest.raises(ValueError, match="number of bytes"), fm.configure(memory="1GB"):
+        pass
     with fm.configure(memory=600_000):
         model = fm.AutoSVC(exact, n_landmarks=150).fit(X[:600], y[:600])
         with pytest.raises(MemoryError, match="600 samples needs 1.4 MB.*pegasos"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import numbers
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -33,6 +34,8 @@ def configure(**changes: Any) -> Iterator[None]:
     work_dir: a folder for Pegasos checkpoints, and for arrays too large for memory.
     client:   a ``distributed.Client`` to spread encoding, prediction and Pegasos over.
     """
+    if not isinstance(changes.get("memory") or 0, numbers.Real):
+        raise ValueError(f"memory must be a number of bytes, not {changes['memory']!r}")
     token = _current.set(dataclasses.replace(current(), **changes))
     try:
         yield

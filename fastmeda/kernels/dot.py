@@ -17,7 +17,9 @@ def centred_columns(X: Array, centre: Array) -> Iterator[tuple[slice, Array]]:
     buffer = np.empty(len(X) * width, centre.dtype)
     for columns in batches(X.shape[1], 0, width):
         slab = buffer[: len(X) * (columns.stop - columns.start)].reshape(len(X), columns.stop - columns.start)
-        yield columns, np.subtract(X[:, columns], centre[columns], out=slab, casting="same_kind")
+        with np.errstate(invalid="ignore"):  # infinities get an error of their own
+            np.subtract(X[:, columns], centre[columns], out=slab, casting="same_kind")
+        yield columns, slab
 
 
 def centred_gram(X: Array, centre: Array) -> Array:

@@ -10,8 +10,10 @@ from fastmeda._core.model_file import saved_as
 from fastmeda.kernels.dot import centred_columns, linear_scores
 from fastmeda.kernels.fitted import HISTOGRAM_KERNELS, FittedKernel
 from fastmeda.svm.base import SignatureClassifier
-from fastmeda.svm.dual import out_of_fold_scores, solve
+from fastmeda.svm.dual import Solution, out_of_fold_scores, solve
 from fastmeda.svm.targets import Targets
+
+_FIRST_ROWS, _MOST_ROUNDS = 256, 12
 
 
 @saved_as("kernel-svc")
@@ -81,27 +83,58 @@ class KernelSVC(SignatureClassifier):
         candidates, tolerance = check_candidates("C", self.C), check_positive("tol", self.tol)
         costs = targets.costs(self.class_weight)
         self.kernel_ = self.make_kernel().fit(X)
-        gram, scores = self._gram(X), None
-        self.C_ = np.full(costs.shape[1], candidates[0])
-        if folds is not None or len(candidates) > 1:
-            folds = targets.folds(self.cv, self.random_state) if folds is None else folds
-            trials = np.array([out_of_fold_scores(gram, C * costs, folds, tolerance) for C in candidates])
-            best = np.argmax([targets.quality(trial) for trial in trials], axis=0)
-            self.C_, scores = np.array(candidates)[best], np.take_along_axis(trials, best[None, None], 0)[0]
-        beta, self.intercept_, _ = solve(gram, self.C_ * costs, tolerance)
-        del gram
+        self.C_, scores = np.full(costs.shape[1], candidates[0]), None
+        validating = folds is not None or len(candidates) > 1
+        if validating or not self._fit_near_margins(X, self.C_ * costs, tolerance):
+            gram = self._gram(X)
+            if validating:
+                folds = targets.folds(self.cv, self.random_state) if folds is None else folds
+                trials = np.array([out_of_fold_scores(gram, C * costs, folds, tolerance) for C in candidates])
+                best = np.argmax([targets.quality(trial) for trial in trials], axis=0)
+                self.C_, scores = np.array(candidates)[best], np.take_along_axis(trials, best[None, None], 0)[0]
+            solution = solve(gram, self.C_ * costs, tolerance)
+            del gram
+            self._keep(X, np.arange(len(X)), solution)
         if self.kernel == "linear":
-            self._keep_weights(X, beta)
-        else:
-            self.support_ = np.flatnonzero(beta.any(axis=0))
-            self.dual_coef_ = beta[:, self.support_]
-            if self.kernel != "precomputed":
-                self.support_vectors_ = as_real(X[self.support_])
+            del self.kernel_
         return scores
+
+    def _fit_near_margins(self, X: Array, costs: Array, tolerance: float) -> bool:
+        """Many narrow rows often have few support vectors, and then most of the Gram matrix is never needed.
+
+        Solves a subset and adds the rows that break its margins, until none does: that is the whole problem's optimum.
+        Gives up once the subset looks likely to hold much of the set.
+        """
+        if len(X) < 4 * max(_FIRST_ROWS, X.shape[1]):
+            return False
+        rows = np.sort(np.random.default_rng(0).choice(len(X), _FIRST_ROWS, replace=False))
+        for _ in range(_MOST_ROUNDS):
+            subset = X[rows]
+            solution = solve(self._gram(subset), costs[rows], tolerance)
+            self._keep(subset, rows, solution)
+            shortfall = ((1 - np.sign(costs) * self._decide(X)) * (costs != 0)).max(axis=1)
+            shortfall[rows] = 0
+            broken = np.count_nonzero(shortfall > tolerance / 2)
+            if not broken:
+                return True
+            if len(rows) + broken > 0.4 * len(X) and len(rows) > len(X) / 24:
+                break
+            rows = np.union1d(rows, np.argsort(-shortfall)[: min(broken, len(rows))])
+        return False
+
+    def _keep(self, X: Array, rows: Array, solution: Solution) -> None:
+        """X holds the training set's `rows`."""
+        self.intercept_ = solution.bias
+        if self.kernel == "linear":
+            self._keep_weights(X, solution.beta)
+            return
+        used = np.flatnonzero(solution.beta.any(axis=0))
+        self.support_, self.dual_coef_ = rows[used], solution.beta[:, used]
+        if self.kernel != "precomputed":
+            self.support_vectors_ = as_real(X[used])
 
     def _keep_weights(self, X: Array, beta: Array) -> None:
         centre = self.kernel_.centre_
-        del self.kernel_
         self.coef_ = np.empty((len(beta), X.shape[1]), centre.dtype)
         for columns, slab in centred_columns(X, centre):
             self.coef_[:, columns] = beta.astype(centre.dtype) @ slab
