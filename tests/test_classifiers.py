@@ -73,6 +73,15 @@ def test_lists_of_tags_are_explained(tags):
         fm.KernelSVC().fit(np.eye(3), tags)
 
 
+def test_settings_that_pegasos_cannot_follow_are_named(caplog):
+    fm.AutoSVC(fm.KernelSVC("linear"), solver="pegasos").fit(np.eye(3), [0, 1, 2])
+    assert "alpha" not in caplog.text
+    fm.AutoSVC(fm.KernelSVC("linear", [1, 10]), solver="pegasos").fit(np.eye(3), [0, 1, 2])
+    assert "alpha" in caplog.text
+    with pytest.raises(ValueError, match="landmarks need"):
+        fm.AutoSVC(fm.KernelSVC("additive_chi2"), solver="pegasos", feature_map="landmarks").fit(np.eye(3), [0, 1, 2])
+
+
 def test_unjudged_samples_are_left_out():
     X, y = sample(80, 6, 4, noise=2)
     Y = np.c_[y % 2, y > 1, np.zeros(80)]

@@ -75,7 +75,8 @@ def test_folders_of_descriptors(cli, folder, tmp_path):
 def test_bad_files_stop_or_are_skipped(cli, folder, tmp_path, caplog):
     images = shutil.copytree(folder, tmp_path / "images")
     (images / "down" / "empty.jpg").touch()
-    assert "empty.jpg" in cli("train", images, "-o", tmp_path / "m", fails=True)
+    error = cli("train", images, "-o", tmp_path / "m", fails=True)
+    assert "empty.jpg" in error and "--skip-bad" in error
     cli("train", images, "-o", tmp_path / "m", "--skip-bad")
     assert "empty.jpg" in caplog.text
     found = rows(cli("predict", tmp_path / "m", images, "--skip-bad"))
@@ -88,7 +89,7 @@ def test_errors_are_one_line(cli, folder, tmp_path):
         (["train", tmp_path / "none", "-o", tmp_path / "m"], "does not exist"),
         (["train", tmp_path, "-o", tmp_path / "m"], "holds no images"),
         (["train", folder / "down", "-o", tmp_path / "m"], "class folder"),
-        (["train", folder, "-o", tmp_path / "none" / "m"], "not a writable folder"),
+        (["train", folder, "-o", tmp_path / "none" / "m"], "is missing or read-only"),
         (["train", folder, "-o", tmp_path / "m", "--set", "C"], "NAME=VALUE"),
         (["train", folder / "down" / "0.png", "-o", folder / "down" / "0.png"], "is an input"),
         (["predict", folder / "down" / "0.png", folder], "not a usable fastmeda model"),

@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 import fastmeda as fm
 from tests.samples import awkward_layouts, stripes
@@ -35,6 +35,11 @@ def test_exif_rotation(tmp_path):
     exif[0x112] = 6
     Image.fromarray(GREY).save(tmp_path / "a.jpg", exif=exif)
     assert_allclose(fm.read_image(tmp_path / "a.jpg"), np.rot90(GREY, -1) / 255, atol=0.02)
+    extract = fm.DenseSIFT().extract
+    with Image.open(tmp_path / "a.jpg") as picture:
+        for given in (picture, picture.convert("RGB"), ImageOps.exif_transpose(picture)):
+            assert_allclose(extract(given).values, extract(tmp_path / "a.jpg").values)
+        assert picture.size == GREY.shape[::-1]
 
 
 @pytest.mark.parametrize("ink", [0, 255])

@@ -53,7 +53,7 @@ _RUNNING = [
         multiple=True,
         metavar="NAME=VALUE",
         callback=_parse_settings,
-        help="Set a parameter of the method, such as C=1,10,100 or pyramid=1,2,3x1. Repeatable.",
+        help="Set a parameter for training, such as C=1,10,100 or pyramid=1,2,3x1. Repeatable.",
     ),
     _option("--seed", type=click.IntRange(0, 2**32 - 1), help="The random seed.  [default: 0]"),
     _option("--threads", type=_COUNT, help="Threads to use.  [default: all cores]"),
@@ -79,12 +79,17 @@ def _runner(module: str, function: str) -> Callable[..., None]:
             given["settings"]["random_state"] = seed
         gc.disable()  # modules are never garbage, and scanning them takes a fifth of the start and most of the exit
         from fastmeda.cli.running import running
+        from fastmeda.io.images import UnreadableFileError
 
         command = getattr(importlib.import_module(f"fastmeda.cli.{module}"), function)
         gc.freeze()
         gc.enable()
-        with running(threads, scheduler):
-            command(**given)
+        try:
+            with running(threads, scheduler):
+                command(**given)
+        except UnreadableFileError as error:
+            hint = "" if given.get("skip_bad", True) else " (--skip-bad names and leaves out all such files)"
+            raise click.ClickException(f"{error}{hint}") from error
 
     return run
 
@@ -116,7 +121,9 @@ _add(
 _add(
     "predict",
     "predict",
-    "Print CSV predictions for files, folders, tables or stores.",
+    "Print CSV predictions for files, folders, tables or stores.\n\n"
+    "A score is an SVM margin: higher is surer, and the best may be below 0. "
+    "For probabilities, train with --set probability=true.",
     _MODEL,
     _INPUTS,
     _option("-k", "--top-k", type=_COUNT, default=1, help="Rows for each image, best first (single-label models)."),

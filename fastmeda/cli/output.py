@@ -19,7 +19,7 @@ def check_writable(path: str | None, *inputs: str) -> None:
     """Before the work, so that none is lost."""
     folder = os.path.dirname(path or "") or "."
     if path and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise OSError(f"cannot write {path}: {folder} is not a writable folder")
+        raise OSError(f"cannot write {path}: the folder {folder} is missing or read-only")
     if path and os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
         raise ValueError(f"cannot write {path}: it is an input of this command")
 

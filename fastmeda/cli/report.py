@@ -10,6 +10,7 @@ from PIL import Image
 from sklearn.metrics import confusion_matrix, precision_recall_curve
 
 from fastmeda._core.files import atomic_file
+from fastmeda._core.progress import log
 from fastmeda.cli.output import MEASURE_NAMES, show_measure
 from fastmeda.io.images import UnreadableFileError, read_image
 from fastmeda.models.comparison import Run, summarize
@@ -100,3 +101,4 @@ def write_report(path: str, title: str, results: dict[str, list[Run]]) -> None:
     )
     with atomic_file(path) as file:
         file.write(page.encode(errors="replace"))
+    log.info("Wrote %s", path)

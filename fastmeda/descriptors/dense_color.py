@@ -17,6 +17,7 @@ class DenseColor(Extractor):
     """The mean and standard deviation of R, G and B in each of 4x4 bins: 96 float32 values, on DenseSIFT's grid.
 
     The layout is (bin row, bin column, mean or deviation, channel), with white at 1.
+    step, sizes and max_side are as in DenseSIFT.
     """
 
     def __init__(

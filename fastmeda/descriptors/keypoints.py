@@ -61,6 +61,7 @@ class KeypointSIFT(KeypointExtractor):
     detector:      "dog" (difference of Gaussians, with scale and orientation) or "harris" (upright, one scale)
     max_keypoints: keep the strongest; None keeps all
     root:          RootSIFT as float32 of unit norm
+    max_side:      larger images are shrunk to this first; None keeps them
     """
 
     def __init__(

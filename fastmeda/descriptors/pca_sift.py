@@ -49,7 +49,10 @@ def gradient_patches(pixels: Array, frames: Array) -> Array:
 
 @saved_as("pca-sift")
 class PCASIFT(KeypointExtractor):
-    """PCA-SIFT descriptors as float32. `fit` learns the eigenspace from training images' patches."""
+    """PCA-SIFT descriptors as float32. `fit` learns the eigenspace from training images' patches.
+
+    n_components is the descriptors' width. detector, max_keypoints and max_side are as in KeypointSIFT.
+    """
 
     _fitted_attribute = "projection_"
 

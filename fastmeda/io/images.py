@@ -44,7 +44,7 @@ def load_pixels(image: Any, color: bool, max_side: int | None) -> tuple[Array, f
     if isinstance(image, str | os.PathLike):
         image = _decode(image, color, max_side)
     elif isinstance(image, Image.Image):
-        image = _flatten(image, color)
+        image = _flatten(ImageOps.exif_transpose(image), color)
     pixels, white = _check_pixels(image)
     if pixels.ndim == 3 and not color:
         grey = pixels @ np.array([0.299, 0.587, 0.114], np.float32)

@@ -71,6 +71,7 @@ def _one_run(models: dict[str, StagedClassifier], train: Dataset, test: Dataset)
 
     signatures = encode_all(union, train.paths)
     for name, model in models.items():
+        log.info("Training %s", name)
         timed(
             name, model.fit_encoded, union, signatures, targets, columns=[union.columns_[i] for i in own_chains[name]]
         )

@@ -62,11 +62,10 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """The measures as fractions, and under "per_class" each class's accuracy or each concept's AP."""
         if not self.multilabel:
-            per_class = metrics.class_accuracies(self.truth, self.predicted)
             return {
                 "accuracy": float(np.mean(self.truth == self.predicted)),
-                "mean_class_accuracy": float(np.mean(list(per_class.values()))),
-                "per_class": per_class,
+                "mean_class_accuracy": metrics.mean_class_accuracy(self.truth, self.predicted),
+                "per_class": metrics.class_accuracies(self.truth, self.predicted),
             }
         precisions = metrics.concept_average_precisions(self.truth, self.scores)
         scored = ~np.isnan(precisions)

@@ -54,6 +54,8 @@ class AutoSVC(SignatureClassifier):
         kernel = exact.make_kernel()
         if kernel.name == "precomputed":
             raise ValueError("a precomputed kernel needs the exact solver")
+        if self.feature_map == "landmarks" and kernel.name == "additive_chi2":
+            raise ValueError("landmarks need a positive kernel; additive_chi2 takes feature_map='chi2'")
         if self.feature_map == "chi2" or kernel.name == "additive_chi2":
             return Chi2Map()
         if self.feature_map == "auto" and kernel.name == "linear":
@@ -71,6 +73,8 @@ class AutoSVC(SignatureClassifier):
             self.map_: Any = None
             self.svm_: Any = exact
             return exact.fit_out_of_fold(X, targets, folds)
+        if not np.array_equal(exact.C, KernelSVC().C):
+            log.warning("C belongs to the exact solver, and Pegasos is running; its parameter is alpha")
         self.map_ = self._make_map(exact)
         self.svm_ = PegasosSVC(class_weight=exact.class_weight) if self.online is None else clone(self.online)
         if self.map_ is not None:

@@ -25,6 +25,7 @@ class KernelSVC(SignatureClassifier):
     gamma, interaction: None fits them on the training set; see `kernel_`
     n_bins, form, order: as in `multi_meda_kernel`
     class_weight: None, "balanced" or a dict
+    tol:          the stopping tolerance, as in LIBSVM
 
     A linear model keeps `coef_`. Others keep `dual_coef_` over `support_vectors_`, the training rows `support_`.
     """
@@ -105,7 +106,8 @@ class KernelSVC(SignatureClassifier):
         Solves a subset and adds the rows that break its margins, until none does: that is the whole problem's optimum.
         Gives up once the subset looks likely to hold much of the set.
         """
-        if len(X) < 4 * max(_FIRST_ROWS, X.shape[1]):
+        several_optima = self.form == "log"  # it is not positive semi-definite
+        if self.kernel == "precomputed" or several_optima or len(X) < 4 * max(_FIRST_ROWS, X.shape[1]):
             return False
         rows = np.sort(np.random.default_rng(0).choice(len(X), _FIRST_ROWS, replace=False))
         for _ in range(_MOST_ROUNDS):
@@ -116,7 +118,7 @@ class KernelSVC(SignatureClassifier):
             shortfall[rows] = 0
             broken = np.count_nonzero(shortfall > tolerance / 2)
             if not broken:
-                return True
+                return bool(solution.beta.any())  # without support vectors, the other rows are still unchecked
             if len(rows) + broken > 0.4 * len(X) and len(rows) > len(X) / 24:
                 break
             rows = np.union1d(rows, np.argsort(-shortfall)[: min(broken, len(rows))])

@@ -25,6 +25,8 @@ class PegasosSVC(SignatureClassifier):
     alpha:  lambda. "auto" is 1 / (4 n), like an SVM with C = 4; `partial_fit` cannot know n, and takes 1e-5.
             Several values are compared on a held-out part (1 in `cv`) in shared passes, and the best
             is then fitted on everything; `validation_scores_` is (alphas, epochs).
+    n_epochs, shuffle: passes over the data, and whether each takes a new order
+    class_weight: None, "balanced" or a dict
     rule:   "averaged" works on features centred and scaled to unit mean square norm, averages the iterates
             and moves the bias slowly. "paper" is Eq. 9 with eta = 1 / (1 + alpha t), on the raw features.
 

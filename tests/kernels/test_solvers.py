@@ -45,6 +45,15 @@ def test_svm_on_many_narrow_rows_matches_the_whole_gram_matrix(kernel, noise):
         model.fit(X, marks)
 
 
+def test_svm_checks_all_of_many_narrow_rows():
+    X, y = blobs(np.random.default_rng(0), 2000, 256, 2)
+    with pytest.raises(ValueError, match=r"square matrix.*2000, 256"):
+        fm.KernelSVC("precomputed").fit(X, y)
+    X[1001, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        fm.KernelSVC().fit(X, np.zeros((2000, 2)))
+
+
 def test_svm_with_few_support_vectors_needs_no_whole_gram_matrix():
     X, y = blobs(np.random.default_rng(0), 20_000, 8, 2, noise=0.3)
     with fm.configure(memory=200e6):
