@@ -28,7 +28,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.built: $(NATIVE) | $(BIN)/python
-	$(BIN)/pip install -q -e . --config-settings editable_mode=compat
+	$(BIN)/pip install -q -e .
 	touch $@
 
 $(VENV)/.extra-%: pyproject.toml | $(VENV)/.built
