@@ -11,11 +11,13 @@ cpdef enum GramKind:
 cdef enum:
     GRAM_ROWS = 6
     GRAM_TILE = 12
+    HARMONIC_BLOCK = 64
 
 
 cdef struct Gram:
     GramKind kind
-    index width, depth, n_bins, order  # depth is the width made even
+    index width, depth, n_bins, order  # depth is the width in whole steps of the loop
+    index packed                       # values for each histogram: `depth`, or more for the harmonic form
     real gain                          # a power of two that brings the largest value near 2^30
     real interaction, factor           # the result is multiplied by `factor`
     bint exponentiate
@@ -39,6 +41,24 @@ cdef void normalize_marginal(const Gram* g, real* marginal) noexcept nogil:
             v_store(marginal + b * step, v_load(marginal + b * step) * factor)
 
 
+cdef void pack_harmonic(const Gram* g, real* panel) noexcept nogil:
+    """After the values come blocks of their reciprocals, each followed by its values' sum, and then the whole sum."""
+    cdef index step = 2 * LANES, lane, j
+    cdef real* out
+    cdef vreal x, part, total, least = v_splat(1e-9 if sizeof(real) == 4 else 1e-60)  # four reciprocals are multiplied
+    for lane in range(2):
+        out = panel + g.depth * step + lane * LANES
+        part = total = v_splat(0)
+        for j in range(g.depth):
+            x = v_load(panel + j * step + lane * LANES)
+            v_store(out, v_splat(1) / v_max(x, least))
+            part, out = part + x, out + step
+            if (j + 1) % HARMONIC_BLOCK == 0:
+                v_store(out, part)
+                part, total, out = v_splat(0), total + part, out + step
+        v_store(out, total)
+
+
 cdef void pack_panel(const Gram* g, const real* rows, index stride, index count, real* panel) noexcept nogil:
     cdef index j, _, step = 2 * LANES
     if count < step or g.depth > g.width:
@@ -48,6 +68,8 @@ cdef void pack_panel(const Gram* g, const real* rows, index stride, index count,
         # The tiny offset turns 0/0 into 0 and is lost in the rounding of any other value.
         for j from 0 <= j < g.depth * step by LANES:
             v_store(panel + j, v_load(panel + j) * v_splat(g.gain) + v_splat(1e-15 if sizeof(real) == 4 else 1e-90))
+        if g.packed > g.depth:
+            pack_harmonic(g, panel)
     elif g.kind != INTERSECTION:
         for j in range(g.width // g.n_bins):
             normalize_marginal(g, panel + j * g.n_bins * step)
@@ -145,10 +167,60 @@ cdef inline void additive_form(const Gram* g, const real** x, const real* y, vre
             tile[6 * half + t] = sums[t]
 
 
+cdef inline vreal pair_sum(const real** x, const real* y, int t, index d) noexcept nogil:
+    """x + y in dimension d, for entry t of a tile."""
+    return v_splat(x[t // 2][d]) + v_load(y + (2 * d + t % 2) * LANES)
+
+
+cdef inline void add_four_reciprocals(vreal* sums, const real** x, const real* y, index first) noexcept nogil:
+    """sums (3, 2) += 1 / (x + y) over four dimensions, as one fraction."""
+    cdef vreal above[6]
+    cdef vreal below[6]
+    cdef vreal term
+    cdef int t, d
+    for d in range(4):
+        for t in range(6):
+            term = pair_sum(x, y, t, first + d)
+            above[t] = above[t] * term + below[t] if d else v_splat(1)
+            below[t] = below[t] * term if d else term
+    for t in range(6):
+        sums[t] += above[t] / below[t]
+
+
+cdef void harmonic_form(const Gram* g, const real** x, const real* y, vreal* tile) noexcept nogil:
+    """(x - y)^2 / (x + y) = x + y - 4 / (1/x + 1/y), at half the work. That cancels between near histograms,
+    so distances under 1/128 of the two sums are taken from the direct form."""
+    cdef vreal parts[6]
+    cdef vreal direct[GRAM_TILE]
+    cdef vreal least[GRAM_TILE]
+    cdef index half, first, d
+    cdef unsigned near = 0
+    cdef int t
+    for t in range(GRAM_TILE):
+        tile[t] = v_splat(0)
+    for first from g.depth <= first < g.packed - 1 by HARMONIC_BLOCK + 1:
+        for half in range(2):
+            for t in range(6):
+                parts[t] = v_splat(0)
+            for d in range(0, HARMONIC_BLOCK, 4):
+                for t in range(3):
+                    prefetch(x[3 * half + t] + GRAM_ROWS * g.packed + first + d)
+                add_four_reciprocals(parts, x + 3 * half, y, first + d)
+            for t in range(6):  # subtracting block by block keeps the running sum, and its rounding, small
+                tile[6 * half + t] += pair_sum(x + 3 * half, y, t, first + HARMONIC_BLOCK) - v_splat(4) * parts[t]
+    for t in range(GRAM_TILE):  # the depth is far more than the floor on values can add
+        least[t] = pair_sum(x, y, t, g.packed - 1) * v_splat(1.0 / 128) + v_splat(g.depth)
+        near |= v_greater_mask(least[t], tile[t])
+    if near:
+        additive_form(g, x, y, direct, True)
+        for t in range(GRAM_TILE):
+            tile[t] = v_if_greater(least[t], tile[t], direct[t], tile[t])
+
+
 cdef void sweep_panel(
     const Gram* g,
-    const real* prepared, index rows,  # IN  (rows, depth)
-    const real* panel, index columns,  # IN  (depth, 2 * LANES)
+    const real* prepared, index rows,  # IN  (rows, packed)
+    const real* panel, index columns,  # IN  (packed, 2 * LANES)
     real* out, index out_stride,       # OUT (rows, columns)
     vreal* tile,                       # scratch (order + 1, GRAM_TILE)
 ) noexcept nogil:
@@ -157,7 +229,7 @@ cdef void sweep_panel(
     cdef index i, t
     for i from 0 <= i < rows by GRAM_ROWS:
         for t in range(GRAM_ROWS):
-            x[t] = prepared + min(i + t, rows - 1) * g.depth
+            x[t] = prepared + min(i + t, rows - 1) * g.packed
             prefetch(out + min(i + t, rows - 1) * out_stride)
             prefetch(out + min(i + t, rows - 1) * out_stride + columns - 1)
         if g.kind == PRODUCT:
@@ -166,6 +238,8 @@ cdef void sweep_panel(
             order_form(g, x, panel, tile)
         elif g.kind == LOG_COSINE:
             log_cosine_form(g, x, panel, tile)
+        elif g.packed > g.depth:
+            harmonic_form(g, x, panel, tile)
         elif g.kind == CHI2:
             additive_form(g, x, panel, tile, True)
         else:
@@ -184,16 +258,19 @@ def gram_stripe(
     int threads,
 ):
     """Fill out[first:last]; if symmetric, up to the diagonal, and the mirror image. `first` is a multiple of 32."""
-    cdef index width = X.shape[1], depth = round_up(width, 2), step = 2 * LANES, rows = last - first
+    cdef index width = X.shape[1], step = 2 * LANES, rows = last - first
+    cdef bint harmonic = kind == CHI2 and width >= 256 and min(X.shape[0], Y.shape[0]) >= 32  # it costs more to pack
+    cdef index depth = round_up(width, HARMONIC_BLOCK if harmonic else 2)
+    cdef index packed = 2 * depth + depth // HARMONIC_BLOCK + 1 if harmonic else depth
     require(Y.shape[1] == width and out.shape[0] == X.shape[0] and out.shape[1] == Y.shape[0])
     require(0 <= first < last <= X.shape[0] and n_bins > 0 and width % n_bins == 0 and order >= 0)
     require(width < 2 or X.strides[1] == Y.strides[1] == sizeof(real))
-    cdef Gram g = Gram(kind, width, depth, n_bins, order, gain, interaction, factor, exponentiate)
+    cdef Gram g = Gram(kind, width, depth, n_bins, order, packed, gain, interaction, factor, exponentiate)
     cdef index columns = last if symmetric else Y.shape[0], stride = out.shape[1]
     cdef index x_stride = X.strides[0] // <index>sizeof(real), y_stride = Y.strides[0] // <index>sizeof(real)
-    cdef index share = (depth * 2 + (order + 1) * GRAM_TILE) * LANES, i, j, count, top
+    cdef index share = (packed * 2 + (order + 1) * GRAM_TILE) * LANES, i, j, count, top
     cdef Scratch scratch = Scratch()
-    cdef real[::1] room = np.empty(rows * depth, REAL)  # NumPy asks for huge pages, which fault far less
+    cdef real[::1] room = np.empty(rows * packed, REAL)  # NumPy asks for huge pages, which fault far less
     cdef real* prepared = &room[0]
     cdef real* panels = scratch.reals(threads * share)
     cdef real* panel
@@ -201,15 +278,15 @@ def gram_stripe(
     for i in prange(0, rows, 2 * LANES, nogil=True, num_threads=threads):
         panel, count = panels + threadid() * share, min(step, rows - i)
         pack_panel(&g, &X[first + i, 0], x_stride, count, panel)
-        transpose(panel, step, prepared + i * depth, depth, depth, count)
+        transpose(panel, step, prepared + i * packed, packed, packed, count)
     for j in prange(0, columns, 2 * LANES, nogil=True, num_threads=threads, schedule="dynamic"):
         panel, count = panels + threadid() * share, min(step, columns - j)
         top = max(first, j) if symmetric else first
         pack_panel(&g, &Y[j, 0], y_stride, count, panel)
         mode = flush_subnormals()
         sweep_panel(
-            &g, prepared + (top - first) * depth, last - top, panel, count, &out[top, j], stride,
-            <vreal*>(panel + depth * step),
+            &g, prepared + (top - first) * packed, last - top, panel, count, &out[top, j], stride,
+            <vreal*>(panel + packed * step),
         )
         restore_subnormals(mode)
         top = max(first, j + step)

@@ -56,6 +56,21 @@ def test_chi2_matches_scikit_learn_at_any_scale(isa, rng, scale):
     assert_allclose(kernels.additive_chi2_kernel(X, Y), pairwise.additive_chi2_kernel(X, Y), rtol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [256, 333, 1800])
+def test_chi2_of_large_matrices_is_accurate_for_near_and_far_rows(isa, dtype, width):
+    random = np.random.default_rng(width)
+    X = random.gamma(2, size=width) * (1 + np.geomspace(1e-4, 30, 70)[:, None] * random.random((70, width)))
+    X[::3, random.random(width) < 0.5] = 0
+    X[5], X[6], X[7:9] = 0, X[4], X[7:9] * 1e-12
+    X = X.astype(dtype)
+    expected = pairwise.additive_chi2_kernel(X.astype(float))
+    found = kernels.additive_chi2_kernel(X, n_jobs=1)
+    assert_allclose(found, expected, rtol=2e-5 if dtype == np.float32 else 1e-12)
+    assert_array_equal(found, found.T)
+    assert_array_equal(kernels.additive_chi2_kernel(X[3:], X[:40].copy(), n_jobs=2), found[3:, :40])
+
+
 def test_eq7_is_the_rbf_kernel_on_the_joint_histogram(isa, rng):
     X = histograms(rng, 12, 4, 5)
     joint = np.array([reference.joint_histogram(row, 5) for row in X])
