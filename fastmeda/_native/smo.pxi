@@ -94,15 +94,16 @@ def smo_steps(
     require(bounds.shape[1] == beta.shape[1] == gradient.shape[1] == n)
     require(beta.shape[0] == gradient.shape[0] == solved.shape[0] == problems)
     cdef Scratch scratch = Scratch()
-    cdef real* diagonal = scratch.zeros(padded)
-    cdef real* work = scratch.zeros(threads * 3 * padded)
+    cdef index gap = 4096 // sizeof(real)  # or the prefetcher runs on into lines that another thread writes
+    cdef real* diagonal = scratch.zeros(padded + gap)
+    cdef real* work = scratch.zeros(threads * (3 * padded + gap))
     cdef real* own
     for p in range(n):
         load_row(&matrix, p, p, 1, work, 1, diagonal + p)
     for p in prange(problems, nogil=True, num_threads=threads, schedule="dynamic"):
         if solved[p]:
             continue
-        own = work + threadid() * 3 * padded
+        own = work + threadid() * (3 * padded + gap)
         memcpy(own, &gradient[p, 0], n * sizeof(real))
         if matrix.itemsize == 4:
             solved[p] = improve(<const float*>matrix.data, n, diagonal, &bounds[p, 0], &beta[p, 0],

@@ -63,6 +63,8 @@ class DescriptorSequence:
 
 def as_sequence(X: Any) -> DescriptorSequence:
     """Any collection of images or descriptor sets, without loading or copying one."""
+    if isinstance(X, list):
+        return DescriptorSequence(X.copy())
     if isinstance(X, DescriptorSequence):
         return X
     if isinstance(X, str | os.PathLike | Descriptors) or (isinstance(X, np.ndarray) and X.ndim == 2):

@@ -1,7 +1,6 @@
 """One image's descriptors."""
 
 import dataclasses
-import os
 from typing import Any
 
 import numpy as np
@@ -54,11 +53,12 @@ class Descriptors:
 
 def as_descriptors(item: Any, width: int | None = None) -> Descriptors:
     """A set, bare array or .npy path, with values that kernels can read: C-ordered uint8, float32 or float64."""
-    from_file = isinstance(item, str | os.PathLike)
+    from_file = isinstance(item, str) or hasattr(item, "__fspath__")  # the test for os.PathLike takes far longer
     values = read_descriptors(item) if from_file else item.values if isinstance(item, Descriptors) else item
     values = as_matrix("each descriptor set in X", values)
     if width is not None and values.shape[1] != width:
         raise ValueError(f"{item if from_file else 'X'} has descriptors of width {values.shape[1]}, not {width}")
-    if not (values.dtype in _KERNEL_DTYPES and values.flags.c_contiguous and values.flags.aligned):
+    flags = values.flags
+    if not (values.dtype in _KERNEL_DTYPES and flags.c_contiguous and flags.aligned):
         values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))
     return item.with_values(values) if isinstance(item, Descriptors) else Descriptors(values)

@@ -15,18 +15,24 @@ from fastmeda.encoders.pyramid import Tiles
 
 # On the eigenvalues of the logarithm, by item size. For float64 it is about the rounding of a float32 signature.
 LOG_TOLERANCES = {4: 1e-3, 8: 2e-7}
+_WIDEST_FLOAT64_SERIES = 512  # beyond this LAPACK is as quick
 _UNIT_SPREAD = 0.5**0.5  # of unit-norm SIFT about its mean, for which eps and mean_weight are stated
 
 
 def write_log_triangles(matrices: Array, out: Array) -> None:
     """out[c] = the upper triangle of log(I + matrices[c]), times sqrt(2) off the diagonal. Reads lower triangles."""
     kernels, tolerance = _native.for_dtype(matrices.dtype), LOG_TOLERANCES[matrices.itemsize]
-    for cell in np.flatnonzero(~kernels.log_triangles(matrices, out, tolerance, thread_count())):
+    left: Any = range(len(matrices))
+    if matrices.itemsize == 4 or matrices.shape[1] <= _WIDEST_FLOAT64_SERIES:
+        left = np.flatnonzero(~kernels.log_triangles(matrices, out, tolerance, thread_count()))
+    for cell in left:
         lower = np.tril(matrices[cell]).astype(np.float64)
         if not np.isfinite(lower).all():
             raise not_finite("the covariance of X, whose values are far beyond the training descriptors' range,")
         values, vectors = np.linalg.eigh(lower)
-        logarithm = (vectors * np.log1p(values.clip(0))) @ vectors.T
+        kept = values > 1e-14 * values[-1].clip(0)  # few descriptors leave many zeros
+        factor = vectors[:, kept] * np.sqrt(np.log1p(values[kept]))
+        logarithm = factor @ factor.T
         logarithm *= np.sqrt(2)
         np.fill_diagonal(logarithm, logarithm.diagonal() / np.sqrt(2))
         out[cell] = logarithm[~np.tri(len(lower), k=-1, dtype=bool)]

@@ -20,6 +20,11 @@ class Tiles(NamedTuple):
     starts: Array
 
 
+@functools.lru_cache(maxsize=64)
+def _one_tile(count: int) -> Tiles:
+    return Tiles(None, np.array([0, count], np.intp))
+
+
 class Pyramid:
     def __init__(self, grids: tuple[tuple[int, int], ...]) -> None:
         self.level_sizes = [rows * columns for rows, columns in grids]
@@ -39,7 +44,7 @@ class Pyramid:
     def tiles(self, found: Descriptors) -> Tiles:
         """Cell borders divide the image evenly. A centre on a border belongs to the cell right of it or below it."""
         if self.members.shape[1] == 1:
-            return Tiles(None, np.array([0, len(found)], np.intp))
+            return _one_tile(len(found.values))
         return Tiles(*_native.float32.group_by_tile(*found.places("a spatial pyramid"), *self._cuts))
 
     def pool(self, per_tile: Array) -> Array:
