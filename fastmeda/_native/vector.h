@@ -86,6 +86,8 @@ PRIMITIVE vreal v_add_bits(vreal a, vreal b) { return (vreal)((vwrapping)a + (vw
 PRIMITIVE vreal v_mantissa(vreal v) { return (vreal)(((vbits)v & (((real_bits)1 << MANTISSA_BITS) - 1)) | (vbits)v_splat(1)); }
 PRIMITIVE vreal v_exponent(vreal v) { return __builtin_convertvector(((vbits)v >> MANTISSA_BITS) - EXPONENT_BIAS, vreal); }
 PRIMITIVE vreal v_low_bits_to_exponent(vreal v) { return (vreal)((vwrapping)v << MANTISSA_BITS); }
+PRIMITIVE vreal v_from_integers(vreal v) { return __builtin_convertvector((vbits)v, vreal); }
+PRIMITIVE vreal v_to_pairs(vreal low, vreal high) { return (vreal)(((vwrapping)__builtin_convertvector(low, vbits) & 0xffff) | (vwrapping)__builtin_convertvector(high, vbits) << 16); }
 PRIMITIVE voctet o_load(const real *p) { return *(const voctet_u *)p; }
 PRIMITIVE void o_store(real *p, voctet v) { *(voctet_u *)p = v; }
 PRIMITIVE voctet o_splat(real x) { return x - (voctet){0}; }
@@ -103,7 +105,7 @@ PRIMITIVE void restore_subnormals(unsigned old) { _mm_setcsr(old); }
 PRIMITIVE vreal v_min(vreal a, vreal b) { return (vreal)(((a < b) & (vbits)a) | (~(a < b) & (vbits)b)); }
 PRIMITIVE vreal v_max(vreal a, vreal b) { return (vreal)(((a > b) & (vbits)a) | (~(a > b) & (vbits)b)); }
 PRIMITIVE vreal v_sqrt(vreal v) { for (int i = 0; i < LANES; i++) v[i] = __builtin_sqrt(v[i]); return v; }
-PRIMITIVE vreal v_dot_pairs(vreal a, vreal b) { vint32 x = (vint32)a, y = (vint32)b; return (vreal)((x & 0xffff) * (y & 0xffff) + (x >> 16) * (y >> 16)); }
+PRIMITIVE vreal v_dot_pairs(vreal a, vreal b) { vint32 x = (vint32)a, y = (vint32)b; return (vreal)((((x & 0xffff) ^ 0x8000) - 0x8000) * (((y & 0xffff) ^ 0x8000) - 0x8000) + (x >> 16) * (y >> 16)); }
 PRIMITIVE unsigned flush_subnormals(void) { return 0; }
 PRIMITIVE void restore_subnormals(unsigned old) { (void)old; }
 #endif

@@ -40,6 +40,8 @@ cdef extern from "vector.h" nogil:
     # These treat their vectors as integers.
     vreal v_low_bits_to_exponent(vreal v)
     vreal v_add_bits(vreal a, vreal b)
+    vreal v_from_integers(vreal v)
+    vreal v_to_pairs(vreal low, vreal high)  # truncated to int16, two in each lane
     vreal v_dot_pairs(vreal a, vreal b)  # each lane holds two int16
     vreal v_add_dot_pairs(vreal sums, vreal a, vreal b)  # both at once, if CAN_FUSE_PAIRS
     vreal v_count_above(vreal counts, vreal a, vreal b)

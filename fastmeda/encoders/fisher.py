@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmeda._core.checks import Array, check_count, finite_matrix
+from fastmeda._core.checks import Array, check_count, finite_matrix, finite_range
 from fastmeda._core.model_file import saved_as
 from fastmeda._core.parallel import thread_count
 from fastmeda.descriptors.sampling import Sample
@@ -24,6 +24,8 @@ class FisherEncoder(VectorEncoder):
     mixture:   given (weights, means, variances), instead of fitting by EM
     normalize: False gives the plain vector, and ignores the other normalisation options
     """
+
+    _kernel_refuses_nan = True
 
     def __init__(
         self,
@@ -76,6 +78,8 @@ class FisherEncoder(VectorEncoder):
 
     def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
         sums, masses = self._mixture.statistics(values, tiles, thread_count())
+        if np.isnan(masses).any():  # a bad value spoils them, so good sets need no pass of their own
+            finite_range("X", values)
         sums *= self._gains[0]
         sums[:, 1] -= masses[..., None] * self._gains[1]
         self._average(sums.reshape(len(sums), -1), tiles, cells, True)

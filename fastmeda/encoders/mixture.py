@@ -19,16 +19,25 @@ _VARIANCE_FLOOR = 0.01  # of the mean variance of a dimension; blank patches wou
 class Mixture:
     def __init__(self, weights: Array, means: Array, variances: Array) -> None:
         self.weights, self.means, self.variances = weights, means, variances
-        self._centre = (weights @ means / weights.sum()).astype(np.float32)
-        centred = means - self._centre
-        weighting = np.hstack([centred / variances, -0.5 / variances])
-        bias = np.log(weights) - 0.5 * (np.log(variances) + centred**2 / variances).sum(axis=1)
-        self._table = _native.float32.pack_affine(weighting.astype(np.float32), bias.astype(np.float32), -np.inf)
-        self._centred = centred.astype(np.float32)
+        kernels, shares = _native.float32, weights / weights.sum()
+        centre = (shares @ means).astype(np.float32)
+        centred = means - centre
+        spread = np.sqrt(shares @ (variances + centred**2))
+        # The log-density is bias + weighting . (z, z^2), for z = (x - centre) / spread.
+        weighting = np.dstack([centred * spread / variances, -0.5 * spread**2 / variances]).reshape(len(means), -1)
+        peaks = np.log(weights) - 0.5 * np.log(variances / spread**2).sum(axis=1)
+        biases = peaks - 0.5 * (centred**2 / variances).sum(axis=1)
+        units = np.linalg.norm(weighting, axis=1) / kernels.INT16_NORM
+        pairs = np.rint(weighting / units[:, None]).astype(np.int16).view(np.float32)
+        self._tables = (
+            kernels.pack_affine(pairs, np.zeros(len(means), np.float32), 0),
+            kernels.pad_rows(np.array([units / kernels.INT16_NORM, biases, peaks], np.float32)),
+            kernels.pad_rows(np.vstack([centre, 1 / spread, centred, variances**-0.5]).astype(np.float32, "C")),
+        )
 
     def statistics(self, values: Array, tiles: Tiles, threads: int) -> tuple[Array, Array]:
         """Sums (tiles, 2, components, k) of q (x - mean) and q (x - mean)^2, and sums (tiles, components) of q."""
-        return _native.float32.mixture_statistics(values, self._centre, self._table, self._centred, *tiles, threads)
+        return _native.float32.mixture_statistics(values, len(self.means), *self._tables, *tiles, threads)
 
 
 def learn_mixture(sample: Sample, size: int, random_state: Any, n_jobs: int | None) -> Mixture:

@@ -104,6 +104,24 @@ def test_fisher(isa, rng, case):
     assert_allclose(signature, expected, atol=2e-3 * max(1, abs(expected).max()))
 
 
+@pytest.mark.parametrize("width", [1, 7, 80, 300])
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_fisher_keeps_every_contender_among_narrow_wide_and_distant_components(isa, width, scale):
+    random = np.random.default_rng(width)
+    places = random.normal(size=(10, width)) * np.geomspace(0.1, 100, 10)[:, None]
+    deviations = scale * np.repeat(np.geomspace(1e-2, 10, 10), 4)[:, None] * np.ones(width)
+    means = scale * np.repeat(places, 4, axis=0) + deviations * random.normal(size=(40, width)) / width**0.5
+    mixture = random.dirichlet(np.full(40, 5)), means, deviations**2
+    values = (means + deviations * random.normal(size=(5, 40, width))).reshape(-1, width)
+    encoder = fm.FisherEncoder(mixture=mixture, normalize=False).fit([values])
+    expected = reference.fisher_vector(values, *mixture)
+    assert_allclose(encoder.transform([values])[0], expected, atol=2e-3 * abs(expected).max())
+    for bad in (np.nan, np.inf, -np.inf):
+        values[77, -1] = bad
+        with pytest.raises(ValueError, match="^X .*NaN"):
+            encoder.transform([values])
+
+
 def unit(blocks):
     return blocks / np.maximum(np.linalg.norm(blocks, axis=-1, keepdims=True), 1e-30)
 
