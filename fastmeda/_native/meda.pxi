@@ -16,6 +16,7 @@ cdef inline vreal count_above(
     cdef vreal edge[9]
     cdef vreal x, poison = v_splat(0)
     cdef uint8_t lanes[64]
+    cdef int32_t* totals
     cdef index i, lane
     cdef int e
     for e in range(group):
@@ -31,9 +32,13 @@ cdef inline vreal count_above(
             else:
                 counts[e] = v_count_above(counts[e], x, edge[e])
     for e in range(group):
-        v_store(lanes, counts[e])
-        for lane in range(VECTOR_BYTES // itemsize):
-            above[e * above_stride + offset // itemsize + lane] += lanes[lane * itemsize]
+        totals = above + e * above_stride + offset // itemsize
+        if itemsize == 4:
+            v_store(totals, v_add_bits(v_load(totals), counts[e]))
+        else:
+            v_store(lanes, counts[e])
+            for lane in range(VECTOR_BYTES // itemsize):
+                totals[lane] += lanes[lane * itemsize]
     return poison
 
 

@@ -96,7 +96,7 @@ cdef void add_tile(
     const Mixture* m, const Rows* source, const index* order, index first, index last,
     real* work, real* sums, real* masses,
 ) noexcept nogil:
-    cdef index stride = padded_stride(m.padded), across = padded_stride(m.size), count, i
+    cdef index stride = padded_stride(m.padded), across = padded_stride(m.size), count, ahead, i, j
     cdef index found[ROW_BLOCK]
     cdef real* pairs = work + ROW_BLOCK * stride
     cdef real* scores = pairs + ROW_BLOCK * stride
@@ -110,6 +110,9 @@ cdef void add_tile(
             norms[i] = quantise(m, work + i * stride, pairs + i * stride)
         multiply_int16_pairs(affine_map(pairs, stride, count, m.width, m.table, m.size, scores))
         for i in range(count):
+            ahead = min(first + count + i, last - 1)
+            for j in range(0, m.width * source.itemsize, 64):
+                prefetch(source.data + (order[ahead] if order else ahead) * source.stride + j)
             found[i] = find_contenders(m, norms[i], scores + i * across, chosen + 2 * i * across)
         for i in range(count):
             add_descriptor(m, work + i * stride, chosen + 2 * i * across, found[i], scores, sums, masses)
