@@ -1,7 +1,8 @@
 """Image signatures and classifiers on ordinary CPUs."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -9,14 +10,14 @@ if TYPE_CHECKING:
     from fastmeda._api import *  # noqa: F403
 
 
-def _public() -> Any:
+def _public() -> ModuleType:
     # Loaded on first use, since scikit-learn takes a second to import and `fastmeda --help` needs none of it.
     import fastmeda._api
 
     return fastmeda._api
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in ("kernels", "metrics", "reference"):  # lower layers ask for these while the rest is half loaded
         return importlib.import_module(f"fastmeda.{name}")
     if (name.startswith("_") and name != "__all__") or not hasattr(_public(), name):

@@ -1,13 +1,13 @@
 """Mean per-class accuracy and average precision."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import average_precision_score, precision_recall_curve, recall_score
 
-from fastmeda._core.checks import Array
+from fastmeda._core.types import Array
 
 __all__ = [
     "average_precision",
@@ -21,17 +21,17 @@ __all__ = [
 ]
 
 
-def class_accuracies(y_true: Any, y_pred: Any) -> dict[Any, float]:
+def class_accuracies(y_true: ArrayLike, y_pred: ArrayLike) -> dict[Hashable, float]:
     """The recall of each class that occurs in `y_true`."""
     classes = np.unique(y_true)
     return dict(zip(classes.tolist(), recall_score(y_true, y_pred, labels=classes, average=None).tolist(), strict=True))
 
 
-def mean_class_accuracy(y_true: Any, y_pred: Any) -> float:
+def mean_class_accuracy(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     return float(np.mean(list(class_accuracies(y_true, y_pred).values())))
 
 
-def average_precision(y_true: Any, scores: Any, *, interpolated: bool = False) -> float:
+def average_precision(y_true: ArrayLike, scores: ArrayLike, *, interpolated: bool = False) -> float:
     """AP of one concept; NaN if it has no positive example.
 
     `y_true` is 1, 0, or NaN for not judged (left out). Tied scores enter the ranking together.
@@ -51,7 +51,7 @@ def average_precision(y_true: Any, scores: Any, *, interpolated: bool = False) -
     return float(np.mean([precision[recall >= level / 10 - 1e-12].max() for level in range(11)]))
 
 
-def concept_average_precisions(y_true: Any, scores: Any, *, interpolated: bool = False) -> Array:
+def concept_average_precisions(y_true: ArrayLike, scores: ArrayLike, *, interpolated: bool = False) -> Array:
     """AP for each column; NaN marks the concepts with no positive example."""
     truth, scores = np.asarray(y_true, float), np.asarray(scores)
     if truth.ndim != 2 or truth.shape != scores.shape:
@@ -61,7 +61,7 @@ def concept_average_precisions(y_true: Any, scores: Any, *, interpolated: bool =
     )
 
 
-def mean_average_precision(y_true: Any, scores: Any, *, interpolated: bool = False) -> float:
+def mean_average_precision(y_true: ArrayLike, scores: ArrayLike, *, interpolated: bool = False) -> float:
     """The mean AP over the concepts that have a positive example."""
     precisions = concept_average_precisions(y_true, scores, interpolated=interpolated)
     if np.isnan(precisions).all():

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from fastmeda.svm.targets import Targets
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -13,7 +14,6 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastmeda as fm
-from fastmeda.svm.targets import Targets
 from tests.samples import blobs, histograms
 
 SOLVERS = [fm.KernelSVC(), fm.KernelSVC("linear"), fm.PegasosSVC(), fm.AutoSVC(solver="pegasos")]

@@ -1,1 +1,1 @@
-"""What every stage needs: settings, threads, checks, limits and the model file."""
+"""What every stage needs: settings, threads, checks and limits."""

@@ -4,11 +4,13 @@ import collections
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastmeda._core import settings
 from fastmeda._core.parallel import thread_count
 
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
 T = TypeVar("T")
 
 
@@ -17,7 +19,7 @@ def worker_count() -> int:
     return 1 if client is None else max(1, len(client.nthreads()))
 
 
-def _run_on_worker(function: Callable[[Any, Any], T], shared: Any, task: bytes) -> T:
+def _run_on_worker(function: Callable[[Shared, Task], T], shared: Shared, task: bytes) -> T:
     from distributed import get_worker
 
     # Dask runs as many tasks at once as the worker has threads, so each takes its share of the cores.
@@ -25,7 +27,7 @@ def _run_on_worker(function: Callable[[Any, Any], T], shared: Any, task: bytes) 
         return function(shared, pickle.loads(task))
 
 
-def run_tasks(function: Callable[[Any, Any], T], shared: Any, tasks: Iterable[Any]) -> Iterator[T]:
+def run_tasks(function: Callable[[Shared, Task], T], shared: Shared, tasks: Iterable[Task]) -> Iterator[T]:
     """Yield function(shared, task) for each task, in order, with a bounded number in flight."""
     client = settings.current().client
     if client is None:

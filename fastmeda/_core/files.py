@@ -7,14 +7,14 @@ import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-PathLike = str | os.PathLike[str]
+from fastmeda._core.types import Array, PathLike
 
 
-def sync(file: IO[Any]) -> None:
+def sync(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
 
@@ -46,7 +46,7 @@ def atomic_file(path: PathLike) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def read_npy(file: IO[bytes], most_bytes: int) -> Any:
+def read_npy(file: IO[bytes], most_bytes: int) -> Array:
     """An array whose header is checked against a limit before anything is allocated."""
     formats = np.lib.format
     read_header = formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
@@ -57,7 +57,7 @@ def read_npy(file: IO[bytes], most_bytes: int) -> Any:
     return formats.read_array(file, allow_pickle=False)
 
 
-def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+def npy_header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
     """NumPy pads the header so that the first axis can grow without changing the header's length."""
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})

@@ -1,28 +1,25 @@
 """Stated limits, and whether a job fits in memory or on disk."""
 
 import functools
+import itertools
 import math
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
 
 from fastmeda._core import settings
-from fastmeda._core.checks import Array
+from fastmeda._core.types import Array, PathLike, Span
 
 MOST_PIXELS = 250_000_000
 MOST_DESCRIPTOR_BYTES = 2**32  # of one image
 MOST_SIGNATURE_VALUES = 2**27
 MOST_MODEL_BYTES = 2**36
 BATCH_BYTES = 2**26
-
-# glibc hands large blocks back to the system, to be faulted in again for every image, until it has freed a larger one.
-np.empty(31 * 2**20, np.uint8)
 
 
 def gigabytes(size: float) -> str:
@@ -36,7 +33,7 @@ def _machine_memory() -> int:
     return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
 
 
-def memory() -> int:
+def memory() -> float:
     return settings.current().memory or _machine_memory()
 
 
@@ -50,7 +47,7 @@ def require_memory(size: float, what: str, advice: str) -> None:
         raise MemoryError(f"{what} needs {gigabytes(size)} of memory, and there is {gigabytes(memory())}; {advice}")
 
 
-def require_disk(folder: str | os.PathLike[str], size: float, what: str, advice: str) -> None:
+def require_disk(folder: PathLike, size: float, what: str, advice: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
         raise OSError(f"{what} needs {gigabytes(size)} in {folder}, and {gigabytes(free)} is free; {advice}")
@@ -72,11 +69,17 @@ def collect(blocks: Iterable[Array], shape: tuple[int, int], what: str) -> Array
     """Stack blocks of rows. Room is found before the first block is computed."""
     stacked, start = allocate(shape, what), 0
     for block in blocks:
-        stacked[start : (start := start + len(block))] = block
+        stacked[start : start + len(block)] = block
+        start += len(block)
     return stacked
 
 
-def batches(count: int, item_bytes: float, most: Any = math.inf) -> Iterator[slice]:
+def batches(count: int, item_bytes: float, most: float = math.inf) -> Iterator[slice]:
     """Slices of range(count) that hold about BATCH_BYTES each, and at most `most` items."""
     size = int(max(1, min(most, min(BATCH_BYTES, memory() / 8) // max(item_bytes, 1))))
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def spans(lengths: Iterable[int]) -> list[Span]:
+    """Where pieces of these lengths start and stop, when they are laid end to end."""
+    return list(itertools.pairwise(itertools.accumulate(lengths, initial=0)))

@@ -1,14 +1,14 @@
 """The file behind a memory-mapped array: to read ahead in it, and to name it to another process."""
 
 import mmap
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from fastmeda._core.checks import Array
+from fastmeda._core.types import Array
 
 
-def _mapping(array: Array) -> np.memmap[Any, Any] | None:
+def _mapping(array: Array) -> np.memmap | None:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) else None
@@ -16,8 +16,13 @@ def _mapping(array: Array) -> np.memmap[Any, Any] | None:
 
 def read_ahead(array: Array, first_rows: Array, run: int) -> None:
     """Ask the system to fetch runs of rows in the background, if they are in a file."""
-    root: Any = _mapping(array)
-    if root is None or array.strides[0] <= 0 or array.strides[1] != array.itemsize:
+    root = _mapping(array)
+    if (
+        root is None
+        or not isinstance(root.base, mmap.mmap)
+        or array.strides[0] <= 0
+        or array.strides[1] != array.itemsize
+    ):
         return
     origin = array.ctypes.data - root.ctypes.data + root.offset % mmap.ALLOCATIONGRANULARITY
     length = (run - 1) * array.strides[0] + array.shape[1] * array.itemsize
@@ -25,7 +30,7 @@ def read_ahead(array: Array, first_rows: Array, run: int) -> None:
         root.base.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, length + start % mmap.PAGESIZE)
 
 
-def _reopen(path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> "ByReference":
+def _reopen(path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype) -> "ByReference":
     return ByReference(np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides))
 
 
@@ -35,7 +40,7 @@ class ByReference:
     def __init__(self, array: Array) -> None:
         self.array = array
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., "ByReference"], tuple[object, ...]]:
         array, root = self.array, _mapping(self.array)
         if root is None or root.filename is None or root.mode == "c":
             return ByReference, (array,)

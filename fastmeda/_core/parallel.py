@@ -1,14 +1,14 @@
 """Thread counts, loops over images, BLAS limits and fork safety."""
 
 import contextlib
+import contextvars
 import functools
 import itertools
-import numbers
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -18,13 +18,10 @@ from fastmeda._core import settings
 
 T = TypeVar("T")
 
-# Quicker items are mostly Python, and threads would only fight over the interpreter lock.
-_SECONDS_WORTH_THREADS = 2e-4
-
 
 class _Worker(threading.local):
     inside_loop = False
-    library_limit = 4096
+    library_limit = settings.MOST_THREADS
 
 
 _worker = _Worker()
@@ -32,8 +29,15 @@ _controller = functools.cache(ThreadpoolController)
 _blas_lock = threading.RLock()
 
 
+@functools.cache
+def _executor() -> ThreadPoolExecutor:
+    """Its threads start when they are needed and then stay, so that they keep their scratch memory."""
+    return ThreadPoolExecutor(settings.MOST_THREADS, "fastmeda")
+
+
 def _reset_in_child() -> None:
     global _blas_lock
+    _executor.cache_clear()
     _blas_lock = threading.RLock()
 
 
@@ -50,12 +54,14 @@ def thread_count(n_jobs: int | None = None) -> int:
     """None and -1 mean all cores, -2 all but one. Inside a parallel loop the answer is always 1."""
     if _worker.inside_loop:
         return 1
-    cores = settings.current().threads or _cores()
-    if n_jobs is None:
+    settings.check_threads("n_jobs", n_jobs)
+    return _share_of(_share_of(_cores(), settings.current().threads), n_jobs)
+
+
+def _share_of(cores: int, asked: int | None) -> int:
+    if asked is None:
         return cores
-    if not isinstance(n_jobs, numbers.Integral) or not 0 < abs(n_jobs) <= 4096:
-        raise ValueError(f"n_jobs must be None or a non-zero integer up to 4096, not {n_jobs!r}")
-    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+    return int(asked) if asked > 0 else max(1, cores + 1 + int(asked))
 
 
 @contextlib.contextmanager
@@ -80,40 +86,34 @@ def library_threads(count: int, *, wait: bool = False) -> Iterator[None]:
 def map_indices(function: Callable[[int], T], count: int, n_jobs: int | None = None) -> list[T]:
     """[function(i) for i in range(count)] on threads. Of several errors, the lowest index's is raised."""
     threads = thread_count(n_jobs)
-    if count == 1:
-        if n_jobs is None:
-            return [function(0)]
+    if count == 1:  # a lone item keeps the threads for its own kernels
         with settings.configure(threads=threads):
             return [function(0)]
 
-    results: list[Any] = [None] * count
+    results: dict[int, T] = {}
     errors: dict[int, BaseException] = {}
     indices = itertools.count()
 
-    def work(last: int) -> None:
-        outer, _worker.inside_loop = _worker.inside_loop, True
+    def work() -> None:
+        was_inside = _worker.inside_loop
+        _worker.inside_loop = True
         i = -1
         try:
-            while not errors and i < last and (i := next(indices)) < count:
+            while not errors and (i := next(indices)) < count:
                 results[i] = function(i)
-        except BaseException as error:
-            errors[i if isinstance(error, Exception) else -1] = error
+        except Exception as error:
+            errors[i] = error
+        except BaseException as interruption:
+            errors[-1] = interruption
         finally:
-            _worker.inside_loop = outer
+            _worker.inside_loop = was_inside
 
-    probed = 1 if count >= 8 * threads else 0
-    start = time.perf_counter()
-    work(probed - 1)
-    if threads == 1 or (probed and time.perf_counter() - start < _SECONDS_WORTH_THREADS):
-        work(count)
-    else:
-        helpers = [threading.Thread(target=work, args=(count,), daemon=True) for _ in range(min(threads, count) - 1)]
-        with library_threads(1):
-            for helper in helpers:
-                helper.start()
-            work(count)
-            for helper in helpers:
-                helper.join()
+    with library_threads(1):
+        # Each helper runs in a copy of this context, which carries the settings of `configure`.
+        helpers = [_executor().submit(contextvars.copy_context().run, work) for _ in range(min(threads, count) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
     if errors:
         raise errors[min(errors)]
-    return results
+    return [results[i] for i in range(count)]

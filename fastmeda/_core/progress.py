@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, TypeVar
+from typing import TypeVar
 
 log = logging.getLogger("fastmeda")
 T = TypeVar("T", bound=Sized)
@@ -21,7 +21,6 @@ def with_progress(batches: Iterable[T], total: int | None, title: str, unit: str
         return
     from tqdm import tqdm
 
-    bar: Any
     with tqdm(total=total, desc=title, unit=unit, disable=None, leave=False, delay=0.5) as bar:
         for batch in batches:
             bar.update(len(batch))

@@ -7,7 +7,6 @@ import importlib
 import logging
 import os
 from collections.abc import Callable
-from typing import Any
 
 import click
 
@@ -19,27 +18,27 @@ _FILE = click.Path(exists=True, dir_okay=False)
 _COUNT = click.IntRange(min=1)
 
 
-def _parse_value(text: str) -> Any:
+def _parse_value(text: str) -> object:
     with contextlib.suppress(ValueError, SyntaxError):
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
     return tuple(map(_parse_value, text.split(","))) if "," in text else text
 
 
-def _parse_settings(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+def _parse_settings(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
     if wrong := [pair for pair in pairs if "=" not in pair]:
         raise click.BadParameter(f"expected NAME=VALUE, not {wrong[0]!r}")
     return {name.strip().replace("-", "_"): _parse_value(text) for name, text in (p.split("=", 1) for p in pairs)}
 
 
-def _option(*names: str, **details: Any) -> click.Option:
-    return click.Option(names, **details)
+def _option(*names: str, **details: object) -> click.Option:
+    return click.Option(names, **details)  # type: ignore[arg-type]
 
 
 _MODEL = click.Argument(["model"], type=_FILE)
 _DATA = click.Argument(["data"], type=_EXISTING)
 _INPUTS = click.Argument(["inputs"], nargs=-1, required=True, type=_EXISTING, metavar="INPUT...")
 _METHOD = _option("--method", metavar="NAME", help=f"{_METHODS}.  [default: gaussian]")
-_JSON = _option("--json", "as_json", is_flag=True, help="Print JSON, with measures as fractions.")
+_JSON = _option("--json", "as_json", is_flag=True, help="Print JSON; measures are fractions.")
 _REPORT = _option("--report", type=click.Path(dir_okay=False), help="Write a self-contained HTML report.")
 _READING = [
     _option("--root", type=click.Path(exists=True, file_okay=False), help="Where a table's paths start."),
@@ -67,7 +66,7 @@ _ON_DATA = [
 
 
 def _runner(module: str, function: str) -> Callable[..., None]:
-    def run(*, threads: Any = None, quiet: bool = False, scheduler: Any = None, seed: Any = None, **given: Any) -> None:
+    def run(*, threads: int | None = None, quiet: bool = False, scheduler: str | None = None, **given: object) -> None:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("fastmeda").setLevel(logging.WARNING if quiet else logging.INFO)
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its errors come back as ours
@@ -75,21 +74,13 @@ def _runner(module: str, function: str) -> Callable[..., None]:
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # its idle threads would spin for 2^28 cycles
         if threads:
             os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], str(threads)))
-        if seed is not None:
-            given["settings"]["random_state"] = seed
         gc.disable()  # modules are never garbage, and scanning them takes a fifth of the start and most of the exit
-        from fastmeda.cli.running import running
-        from fastmeda.io.images import UnreadableFileError
+        from fastmeda.cli.running import run_command
 
         command = getattr(importlib.import_module(f"fastmeda.cli.{module}"), function)
         gc.freeze()
         gc.enable()
-        try:
-            with running(threads, scheduler):
-                command(**given)
-        except UnreadableFileError as error:
-            hint = "" if given.get("skip_bad", True) else " (--skip-bad names and leaves out all such files)"
-            raise click.ClickException(f"{error}{hint}") from error
+        run_command(command, given, threads, scheduler)
 
     return run
 
@@ -175,5 +166,12 @@ _add(
     "Measure a TREC run against judgements: AP and inferred AP.",
     click.Argument(["run"], type=_FILE),
     click.Argument(["judgements"], type=_FILE),
+    _JSON,
+)
+_add(
+    "info",
+    "info",
+    "Describe a model or a feature store.",
+    click.Argument(["path"], type=_EXISTING, metavar="MODEL_OR_STORE"),
     _JSON,
 )

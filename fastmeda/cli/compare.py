@@ -1,25 +1,26 @@
 """`compare`."""
 
 import json
-from typing import Any
+from collections.abc import Iterable
 
 from fastmeda import _api as fm
-from fastmeda.cli.inputs import labelled_data, method_for
+from fastmeda._core.checks import check_count
+from fastmeda.cli.inputs import Reader, method_for
 from fastmeda.cli.output import check_writable, print_table
 from fastmeda.cli.report import summary_rows, write_report
-from fastmeda.models.overrides import has_setting
-from fastmeda.models.staged import StagedClassifier
+from fastmeda.io.datasets import Dataset
+from fastmeda.models.methods import Method
 
 
-def _models(dataset: fm.Dataset, methods: str, settings: dict[str, Any]) -> dict[str, StagedClassifier]:
+def _models(dataset: Dataset, methods: str, settings: dict[str, object]) -> dict[str, Method]:
     """Each setting goes to the methods that have it. One that none has goes to all, and is refused."""
-    kind = {name: value for name, value in settings.items() if name == "descriptors"}
-    plain = {name.strip(): method_for(dataset, name.strip(), kind) for name in methods.split(",")}
-    takers = {name: [method for method, model in plain.items() if has_setting(model, name)] for name in settings}
-    return {
-        method: method_for(dataset, method, {n: v for n, v in settings.items() if method in (takers[n] or plain)})
-        for method in plain
-    }
+    source = {name: value for name, value in settings.items() if name == "descriptors"}
+    models = {name: method_for(dataset.paths, name, source) for name in map(str.strip, methods.split(","))}
+    for name, value in settings.items():
+        takers = [model for model in models.values() if model.takes(name, value)]
+        for model in takers or models.values():
+            model.set_params(**{name: value})
+    return models
 
 
 def compare(
@@ -31,16 +32,19 @@ def compare(
     test: str | None,
     as_json: bool,
     report: str | None,
-    settings: dict[str, Any],
-    **reading: Any,
+    settings: dict[str, object],
+    reader: Reader,
 ) -> None:
     check_writable(report, data, test or data)
-    _, dataset = labelled_data(data, **reading)
-    splits: Any = fm.random_splits(dataset, runs or 3, train_per_class, test_per_class, settings.get("random_state", 0))
+    dataset = reader.labelled_files(data)
+    seed = check_count("the seed", settings.get("random_state", 0), 0, 2**32 - 1)
+    splits: Iterable[tuple[Dataset, Dataset]] = fm.random_splits(
+        dataset, runs or 3, train_per_class, test_per_class, seed
+    )
     if test is not None:
         if train_per_class or test_per_class or runs:
             raise ValueError("--test fixes the split, so it excludes --train-per-class, --test-per-class and --runs")
-        splits = [(dataset, labelled_data(test, **reading)[1])]
+        splits = [(dataset, reader.labelled_files(test))]
     results = fm.compare(_models(dataset, methods, settings), splits)
     if as_json:
         print(json.dumps({method: fm.summarize(runs) for method, runs in results.items()}, indent=2))

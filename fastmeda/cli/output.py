@@ -4,8 +4,7 @@ import csv
 import io
 import os
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 MEASURE_NAMES = {
     "accuracy": "accuracy",
@@ -24,10 +23,11 @@ def check_writable(path: str | None, *inputs: str) -> None:
         raise ValueError(f"cannot write {path}: it is an input of this command")
 
 
-def csv_output() -> Any:
+def csv_output() -> Callable[[Iterable[object]], object]:
+    """A function that prints one row."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # file names need not be valid in any encoding
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    return csv.writer(sys.stdout, lineterminator="\n")
+    return csv.writer(sys.stdout, lineterminator="\n").writerow
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -3,15 +3,15 @@
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmeda import metrics
-from fastmeda._core.checks import Array
 from fastmeda._core.parallel import thread_count
 from fastmeda._core.progress import log, with_progress
-from fastmeda.cli.inputs import load_model, unlabelled_inputs
+from fastmeda._core.types import Array
+from fastmeda.cli.inputs import Reader, load_model
 from fastmeda.cli.output import csv_output
 from fastmeda.cli.predict import scored_files
 from fastmeda.io.folders import INPUT_SUFFIXES, suffix
@@ -19,8 +19,7 @@ from fastmeda.io.images import UnreadableFileError
 from fastmeda.io.tables import as_text_cell
 from fastmeda.io.trec import trec_name
 from fastmeda.io.video import VIDEO_SUFFIXES, Span, read_boundaries, read_shots
-from fastmeda.models.evaluation import class_scores
-from fastmeda.models.staged import StagedClassifier
+from fastmeda.models.model import Model
 
 
 class Document(NamedTuple):
@@ -50,14 +49,14 @@ def _spans(shots: str | None, videos: list[str]) -> list[list[Span] | None]:
 
 
 def _scored_shots(
-    model: StagedClassifier, video: str, spans: list[Span] | None, interval: float
+    model: Model, video: str, spans: list[Span] | None, interval: float
 ) -> Iterator[tuple[list[Document], Array]]:
     shots = read_shots(video, spans, interval=interval)
     batches = iter(lambda: list(itertools.islice(shots, 8 * thread_count())), [])
     for batch in with_progress(batches, None, os.path.basename(video), "shot"):
         scores = np.concatenate(list(model.score_batches([shot.keyframe for shot in batch])))
         documents = [Document(video, shot.number, f"{shot.start:.3f}", f"{shot.end:.3f}") for shot in batch]
-        yield documents, class_scores(model, scores)
+        yield documents, model.class_scores(scores)
 
 
 def rank(
@@ -68,23 +67,22 @@ def rank(
     interval: float,
     shots: str | None,
     layout: str,
-    settings: dict[str, Any],
-    skip_bad: bool,
-    **tables: Any,
+    settings: dict[str, object],
+    reader: Reader,
 ) -> None:
     loaded = load_model(model, settings)
-    concepts = loaded.classes_.astype(str).tolist()
+    concepts = loaded.task.names
     if unknown := set(chosen) - set(concepts):
         raise ValueError(f"the model has no concept {min(unknown)!r}; it has {', '.join(concepts)}")
-    paths, stores = unlabelled_inputs(inputs, suffixes=INPUT_SUFFIXES | VIDEO_SUFFIXES, **tables)
+    paths, stores = reader.inputs(inputs, INPUT_SUFFIXES | VIDEO_SUFFIXES)
     videos = [path for path in dict.fromkeys(paths) if suffix(path) in VIDEO_SUFFIXES]
     spans, files = _spans(shots, videos), [path for path in dict.fromkeys(paths) if suffix(path) not in VIDEO_SUFFIXES]
-    found = [(list(map(Document, names)), scores) for names, scores in scored_files(loaded, files, stores, skip_bad)]
+    found = [(list(map(Document, names)), scores) for names, scores in scored_files(loaded, files, stores, reader)]
     for video, own_spans in zip(videos, spans, strict=True):
         try:
             found += _scored_shots(loaded, video, own_spans, interval)
         except UnreadableFileError as error:
-            if not skip_bad:
+            if not reader.skip_bad:
                 raise
             log.warning("Skipped: %s", error)
     if not found:
@@ -98,13 +96,13 @@ def _print_rankings(documents: list[Document], scores: dict[str, Array], top: in
     if len(row_of) < len(documents):
         twice = next(each for row, each in enumerate(documents) if row_of[each.name] != row)
         raise ValueError(f"two inputs share the name {twice.name}")
-    writer = csv_output()
+    write_row = csv_output()
     if layout == "csv":
-        writer.writerow(["concept", "rank", "path", "shot", "start", "end", "score"])
+        write_row(["concept", "rank", "path", "shot", "start", "end", "score"])
     for concept, column in scores.items():
         for place, name in enumerate(metrics.ranking(dict(zip(row_of, column, strict=True)))[:top], 1):
             (path, *timing), value = documents[row_of[name]], str(np.float32(column[row_of[name]]))
             if layout == "csv":
-                writer.writerow([as_text_cell(concept), place, as_text_cell(path), *timing, value])
+                write_row([as_text_cell(concept), place, as_text_cell(path), *timing, value])
             else:
                 print(trec_name(concept), "Q0", name, place, value, "fastmeda")

@@ -3,7 +3,6 @@
 import base64
 import io
 from importlib import resources
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,21 +12,21 @@ from fastmeda._core.files import atomic_file
 from fastmeda._core.progress import log
 from fastmeda.cli.output import MEASURE_NAMES, show_measure
 from fastmeda.io.images import UnreadableFileError, read_image
-from fastmeda.models.comparison import Run, summarize
+from fastmeda.models.comparison import Run, Summary
 from fastmeda.models.evaluation import Evaluation
 
 _MISTAKES = 18
 
 
 def summary_rows(results: dict[str, list[Run]]) -> list[list[str]]:
-    summaries = {method: summarize(runs) for method, runs in results.items()}
+    summaries = {method: Summary.of(runs) for method, runs in results.items()}
     first = next(iter(summaries.values()))
-    keys, spread = [key for key in MEASURE_NAMES if key in first], len(first["runs"]) > 1
+    keys, spread = [key for key in MEASURE_NAMES if key in first.means], len(first.runs) > 1
     rows = [["method", *map(MEASURE_NAMES.__getitem__, keys), "seconds a run"]]
     for method, found in summaries.items():
-        cells = [show_measure(key, found[key], found["std"][key] if spread else None) for key in keys]
-        rows.append([method, *cells, f"{found['seconds']:.1f}"])
-    return rows if first["seconds"] else [row[:-1] for row in rows]
+        cells = [show_measure(key, found.means[key], found.deviations[key] if spread else None) for key in keys]
+        rows.append([method, *cells, f"{found.means['seconds']:.1f}"])
+    return rows if first.means["seconds"] else [row[:-1] for row in rows]
 
 
 def _thumbnail(path: str) -> str | None:
@@ -40,9 +39,9 @@ def _thumbnail(path: str) -> str | None:
     return base64.b64encode(encoded.getvalue()).decode()
 
 
-def _worst_mistakes(found: Evaluation) -> list[dict[str, Any]]:
+def _worst_mistakes(found: Evaluation) -> list[dict[str, object]]:
     """Single-label: the widest leads of a wrong class. Multi-label: the highest scores for absent concepts."""
-    if found.multilabel:
+    if found.task.multilabel:
         absent = np.where(found.truth == 0, found.scores, -np.inf)
         badness, said = absent.max(axis=1), found.classes[absent.argmax(axis=1)]
         truths = [", ".join(found.classes[row == 1]) or "none" for row in found.truth]
@@ -57,7 +56,7 @@ def _worst_mistakes(found: Evaluation) -> list[dict[str, Any]]:
     ]
 
 
-def _confusion(evaluations: list[Evaluation]) -> dict[str, Any]:
+def _confusion(evaluations: list[Evaluation]) -> dict[str, object]:
     truth, said = np.concatenate([e.truth for e in evaluations]), np.concatenate([e.predicted for e in evaluations])
     classes = np.union1d(truth, evaluations[0].classes)
     counts = confusion_matrix(truth, said, labels=classes)
@@ -65,13 +64,13 @@ def _confusion(evaluations: list[Evaluation]) -> dict[str, Any]:
     return {"classes": classes.tolist(), "cells": [(i, j, counts[i, j], shares[i, j]) for i, j in np.argwhere(counts)]}
 
 
-def _curves(found: Evaluation) -> list[dict[str, Any]]:
+def _curves(found: Evaluation) -> list[dict[str, object]]:
     curves = []
     for name, truth, scores in zip(found.classes.tolist(), found.truth.T, found.scores.T, strict=True):
-        if name in found.summary["per_class"]:
+        if name in found.measures.per_class:
             precision, recall, _ = precision_recall_curve(truth[truth == truth], scores[truth == truth])
             points = dict.fromkeys(f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in zip(recall, precision, strict=True))
-            curves.append({"name": name, "ap": found.summary["per_class"][name], "points": " ".join(points)})
+            curves.append({"name": name, "ap": found.measures.per_class[name], "points": " ".join(points)})
     return curves
 
 
@@ -82,9 +81,9 @@ def write_report(path: str, title: str, results: dict[str, list[Run]]) -> None:
     methods = [
         {
             "name": method,
-            "per_class": summarize(runs)["per_class"],
-            "curves": _curves(runs[0][0]) if first.multilabel else None,
-            "confusion": None if first.multilabel else _confusion([evaluation for evaluation, _ in runs]),
+            "per_class": Summary.of(runs).per_class,
+            "curves": _curves(runs[0][0]) if first.task.multilabel else None,
+            "confusion": None if first.task.multilabel else _confusion([evaluation for evaluation, _ in runs]),
             "mistakes": _worst_mistakes(runs[0][0]),
         }
         for method, runs in results.items()
@@ -96,8 +95,8 @@ def write_report(path: str, title: str, results: dict[str, list[Run]]) -> None:
         methods=methods,
         runs=len(next(iter(results.values()))),
         images=len(first.paths),
-        multilabel=first.multilabel,
-        show=lambda value: show_measure("map" if first.multilabel else "accuracy", value),
+        multilabel=first.task.multilabel,
+        show=lambda value: show_measure("map" if first.task.multilabel else "accuracy", value),
     )
     with atomic_file(path) as file:
         file.write(page.encode(errors="replace"))

@@ -1,14 +1,13 @@
 """Local colour statistics."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from fastmeda._core.model_file import saved_as
 from fastmeda.descriptors.base import Extractor
 from fastmeda.descriptors.grid import check_grid, make_grid
-from fastmeda.descriptors.sets import Descriptors
+from fastmeda.descriptors.sets import Descriptors, Item
+from fastmeda.formats.state import saved_as
 from fastmeda.io.images import load_pixels, to_float
 
 
@@ -28,16 +27,17 @@ class DenseColor(Extractor):
         self.max_side = max_side
         self.n_jobs = n_jobs
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_grid(self.step, self.sizes)
 
-    def apply(self, item: Any) -> Descriptors:
+    def apply(self, item: Item) -> Descriptors:
         import cv2
 
         pixels = to_float(*load_pixels(item, True, self.max_side))
         height, width = pixels.shape[:2]
         grid = make_grid(width, height, *check_grid(self.step, self.sizes))
-        values, start = np.empty((len(grid.xy), 96), np.float32), 0
+        values = np.empty((len(grid.xy), 96), np.float32)
+        start = 0
         for size, pitch, offset, across, down in grid.levels.tolist():
             mean, square = (
                 cv2.blur(power, (size, size), borderType=cv2.BORDER_REPLICATE)[offset::pitch, offset::pitch]
@@ -47,6 +47,6 @@ class DenseColor(Extractor):
             bins = np.concatenate([mean, np.sqrt(np.maximum(square - mean * mean, 0))], axis=2).view("V24")[..., 0]
             hop, gap = self.step // pitch, size // pitch
             patches = np.lib.stride_tricks.sliding_window_view(bins, (3 * gap + 1,) * 2)[::hop, ::hop, ::gap, ::gap]
-            rows = slice(start, start := start + across * down)
-            values[rows].view("V24").reshape(down, across, 4, 4)[...] = patches
+            values[start : start + across * down].view("V24").reshape(down, across, 4, 4)[...] = patches
+            start += across * down
         return Descriptors(values, grid.xy, grid.scale, (width, height))

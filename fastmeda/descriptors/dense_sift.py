@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from fastmeda import _native
 from fastmeda._core.checks import check_positive
-from fastmeda._core.model_file import saved_as
 from fastmeda._core.parallel import thread_count
 from fastmeda._core.progress import warn_once
 from fastmeda.descriptors.base import Extractor
 from fastmeda.descriptors.grid import check_grid, make_grid
-from fastmeda.descriptors.sets import Descriptors
+from fastmeda.descriptors.sets import Descriptors, Item
+from fastmeda.formats.state import saved_as
 from fastmeda.io.images import load_pixels
 
 
@@ -45,11 +44,14 @@ class DenseSIFT(Extractor):
         self.max_side = max_side
         self.n_jobs = n_jobs
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_grid(self.step, self.sizes)
         check_positive("contrast_threshold", self.contrast_threshold, zero=True)
 
-    def apply(self, item: Any) -> Descriptors:
+    def offered_settings(self) -> set[str]:
+        return super().offered_settings() - {"root"}  # recipes take the root in a later step
+
+    def apply(self, item: Item) -> Descriptors:
         pixels, white = load_pixels(item, False, self.max_side)
         height, width = pixels.shape
         grid = make_grid(width, height, *check_grid(self.step, self.sizes))

@@ -1,16 +1,20 @@
 """Keypoints and their SIFT descriptors, through OpenCV."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_choice, check_count
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.checks import check_choice, check_count
+from fastmeda._core.types import Array
 from fastmeda.descriptors.base import Extractor
-from fastmeda.descriptors.sets import Descriptors
+from fastmeda.descriptors.sets import Descriptors, Item
+from fastmeda.formats.state import saved_as
 from fastmeda.io.images import load_pixels
+
+if TYPE_CHECKING:
+    from cv2 import KeyPoint
 
 _HARRIS_DIAMETER = 4.0  # SIFT's bins are 1.5 diameters wide: 6 pixels
 
@@ -20,12 +24,12 @@ class KeypointExtractor(Extractor):
     max_keypoints: int | None
     max_side: int | None
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_choice("detector", self.detector, ("dog", "harris"))
         if self.max_keypoints is not None:
             check_count("max_keypoints", self.max_keypoints)
 
-    def _find(self, image: Any, describe: bool) -> tuple[Array, Sequence[Any], Array | None]:
+    def _find(self, image: Item, describe: bool) -> tuple[Array, Sequence["KeyPoint"], Array | None]:
         """The uint8 image, its keypoints and, if asked for and there are any, their SIFT descriptors."""
         import cv2
 
@@ -45,7 +49,7 @@ class KeypointExtractor(Extractor):
         return pixels, keypoints, values
 
 
-def keypoint_frames(keypoints: Sequence[Any]) -> Array:
+def keypoint_frames(keypoints: Sequence["KeyPoint"]) -> Array:
     """(m, 4): x, y, diameter, and the angle in degrees."""
     return np.array([(*point.pt, point.size, point.angle) for point in keypoints], np.float32).reshape(-1, 4)
 
@@ -79,7 +83,10 @@ class KeypointSIFT(KeypointExtractor):
         self.max_side = max_side
         self.n_jobs = n_jobs
 
-    def apply(self, item: Any) -> Descriptors:
+    def offered_settings(self) -> set[str]:
+        return super().offered_settings() - {"root"}  # recipes take the root in a later step
+
+    def apply(self, item: Item) -> Descriptors:
         pixels, keypoints, values = self._find(item, describe=True)
         values = np.empty((0, 128), np.uint8) if values is None else values.astype(np.uint8)
         if self.root:

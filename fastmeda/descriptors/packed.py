@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastmeda._core.checks import Array, as_matrix
-from fastmeda._core.files import PathLike, atomic_file, npy_header
+from fastmeda._core.checks import as_matrix
+from fastmeda._core.files import atomic_file, npy_header
+from fastmeda._core.types import Array, PathLike
 from fastmeda.descriptors.sets import Descriptors
 
 
@@ -16,7 +17,12 @@ class PackedDescriptors:
     """Many sets in one array, such as a memory map: set i is values[offsets[i] : offsets[i + 1]], without a copy."""
 
     def __init__(
-        self, values: Array, offsets: Any, xy: Array | None = None, scale: Array | None = None, image_sizes: Any = None
+        self,
+        values: Array,
+        offsets: ArrayLike,
+        xy: Array | None = None,
+        scale: Array | None = None,
+        image_sizes: Array | None = None,
     ) -> None:
         self.all = Descriptors(as_matrix("values", values), xy, scale)
         self.offsets, self.image_sizes = np.asarray(offsets), image_sizes

@@ -1,16 +1,16 @@
 """PCA-SIFT (Ke and Sukthankar): gradient patches at keypoints, projected on a fitted eigenspace."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from fastmeda._core.checks import Array
 from fastmeda._core.limits import batches
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.keypoints import KeypointExtractor, at_frames, keypoint_frames
 from fastmeda.descriptors.projection import DescriptorPCA
-from fastmeda.descriptors.sequence import as_sequence
-from fastmeda.descriptors.sets import Descriptors
+from fastmeda.descriptors.sequence import Items, as_sequence
+from fastmeda.descriptors.sets import Descriptors, Item
+from fastmeda.formats.state import State, saved_as
 
 SIDE = 41
 PATCH_DIAMETERS = 6.0  # the span of SIFT's four bins
@@ -54,8 +54,6 @@ class PCASIFT(KeypointExtractor):
     n_components is the descriptors' width. detector, max_keypoints and max_side are as in KeypointSIFT.
     """
 
-    _fitted_attribute = "projection_"
-
     def __init__(
         self,
         n_components: int = 36,
@@ -64,7 +62,7 @@ class PCASIFT(KeypointExtractor):
         max_keypoints: int | None = None,
         max_side: int | None = 480,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.detector = detector
@@ -73,16 +71,19 @@ class PCASIFT(KeypointExtractor):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _patches(self, image: Any) -> Descriptors:
+    def saved_state(self) -> State:
+        return {"projection_": DescriptorPCA}
+
+    def _patches(self, image: Item) -> Descriptors:
         pixels, keypoints, _ = self._find(image, describe=False)
         frames = keypoint_frames(keypoints)
         return at_frames(gradient_patches(pixels, frames), frames, pixels)
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        self._check_params()
+    def fit(self, X: Items = (), y: object = None) -> Self:
+        self.check_params()
         projection = DescriptorPCA(self.n_components, n_jobs=self.n_jobs, random_state=self.random_state)
         self.projection_ = projection.fit(as_sequence(X).then(self._patches))
         return self
 
-    def apply(self, item: Any) -> Descriptors:
+    def apply(self, item: Item) -> Descriptors:
         return self.projection_.apply(self._patches(item))

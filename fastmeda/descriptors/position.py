@@ -1,14 +1,16 @@
 """Position and scale as extra dimensions."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from fastmeda._core.checks import check_positive
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.base import DescriptorStep
 from fastmeda.descriptors.sampling import sample_sets
-from fastmeda.descriptors.sets import Descriptors, as_descriptors
+from fastmeda.descriptors.sequence import Items
+from fastmeda.descriptors.sets import Descriptors, Item, as_descriptors
+from fastmeda.formats.state import State, saved_as
 
 
 @saved_as("append-position")
@@ -19,27 +21,28 @@ class AppendPosition(DescriptorStep):
     their mean, so that one weight suits descriptors of any range.
     """
 
-    _fitted_attribute = "spread_"
-
     def __init__(
-        self, weight: float = 1.0, *, scale: bool = True, n_jobs: int | None = None, random_state: Any = 0
+        self, weight: float = 1.0, *, scale: bool = True, n_jobs: int | None = None, random_state: Seed = 0
     ) -> None:
         self.weight = weight
         self.scale = scale
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _check_params(self) -> None:
+    def check_params(self) -> None:
         check_positive("weight", self.weight)
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        self._check_params()
+    def saved_state(self) -> State:
+        return {"spread_": float, "mean_octave_": float}
+
+    def fit(self, X: Items = (), y: object = None) -> Self:
+        self.check_params()
         sample = sample_sets(X, self.random_state, self.n_jobs)
-        _, self.spread_ = sample.centre_and_spread()
         self.mean_octave_ = float(np.concatenate([_octaves(found) for found in sample]).mean()) if self.scale else 0.0
+        _, self.spread_ = sample.centre_and_spread()
         return self
 
-    def apply(self, item: Any) -> Descriptors:
+    def apply(self, item: Item) -> Descriptors:
         found = as_descriptors(item)
         xy, *sides = found.places("AppendPosition")
         width, gain = found.values.shape[1], self.weight * self.spread_
@@ -52,7 +55,7 @@ class AppendPosition(DescriptorStep):
         return found.with_values(values)
 
 
-def _octaves(found: Descriptors) -> Any:
+def _octaves(found: Descriptors) -> Array:
     scale = np.asarray(found.scale, np.float32)
     if scale.shape != (len(found),) or not (scale > 0).all():
         raise ValueError("AppendPosition needs a positive scale for each descriptor, or scale=False")

@@ -1,16 +1,18 @@
 """PCA of descriptors."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_count, finite_range
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.checks import check_count, finite_range
 from fastmeda._core.parallel import library_threads, thread_count
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.base import DescriptorStep
 from fastmeda.descriptors.sampling import sample_sets
-from fastmeda.descriptors.sets import Descriptors, as_descriptors
+from fastmeda.descriptors.sequence import Items
+from fastmeda.descriptors.sets import Descriptors, Item, as_descriptors
+from fastmeda.formats.state import State, saved_as
 
 
 def _principal_axes(values: Array, gain: float, count: int) -> tuple[Array, Array, Array]:
@@ -21,8 +23,10 @@ def _principal_axes(values: Array, gain: float, count: int) -> tuple[Array, Arra
         with np.errstate(invalid="ignore", divide="ignore"):
             pca = PCA(count, svd_solver="randomized", copy=False, random_state=0).fit(values * np.float32(gain))
         return pca.mean_, pca.components_, pca.explained_variance_
-    kernels, everything = _native.for_dtype(values.dtype), (None, np.array([0, len(values)]), np.ones((1, 1), np.uint8))
-    (mean,), (lower,) = kernels.cell_gaussians(values, np.zeros(values.shape[1], kernels.REAL), gain, 1, *everything, 1)
+    kernels = _native.for_dtype(values.dtype)
+    origin = np.zeros(values.shape[1], kernels.REAL)
+    one_tile, one_cell = np.array([0, len(values)]), np.ones((1, 1), np.uint8)
+    (mean,), (lower,) = kernels.cell_gaussians(values, origin, gain, 1, None, one_tile, one_cell, 1)
     variances, axes = np.linalg.eigh(np.tril(lower).astype(np.float64))
     return mean, axes.T[::-1][:count], variances[::-1][:count]
 
@@ -36,8 +40,6 @@ class DescriptorPCA(DescriptorStep):
     whiten:       give each component unit variance
     """
 
-    _fitted_attribute = "components_"
-
     def __init__(
         self,
         n_components: int = 36,
@@ -45,7 +47,7 @@ class DescriptorPCA(DescriptorStep):
         root: bool = False,
         whiten: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.root = root
@@ -53,7 +55,11 @@ class DescriptorPCA(DescriptorStep):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def saved_state(self) -> State:
+        width = len(self.mean_)
+        return {"mean_": (width,), "components_": (min(self.n_components, width), width)}
+
+    def fit(self, X: Items = (), y: object = None) -> Self:
         sample = sample_sets(X, self.random_state, self.n_jobs)
         kept = min(check_count("n_components", self.n_components), sample[0].values.shape[1])
         values = sample.stacked(max(kept, 2), f"PCA to {kept} components")
@@ -68,7 +74,7 @@ class DescriptorPCA(DescriptorStep):
         self.mean_, self.components_ = (mean * peak).astype(np.float32), np.ascontiguousarray(axes, np.float32)
         return self
 
-    def apply(self, item: Any) -> Descriptors:
+    def apply(self, item: Item) -> Descriptors:
         found = as_descriptors(item, len(self.mean_))
         finite_range("X", found.values)
         values = _native.float32.project(found.values, self.mean_, self.components_, self.root, thread_count())

@@ -1,12 +1,11 @@
 """The sample of descriptors that projections and vocabularies are fitted on."""
 
-from typing import Any
-
 import numpy as np
 
-from fastmeda._core.checks import Array, draw_seed, finite_range
+from fastmeda._core.checks import draw_seed, finite_range
 from fastmeda._core.parallel import map_indices
-from fastmeda.descriptors.sequence import as_sequence
+from fastmeda._core.types import Array, Seed
+from fastmeda.descriptors.sequence import Items, as_sequence
 from fastmeda.descriptors.sets import Descriptors, as_descriptors
 
 SAMPLE_ROWS = 100_000
@@ -18,7 +17,8 @@ MOST_SAMPLE_IMAGES = 5000
 class Sample(list[Descriptors]):
     """Thinned sets. Sampling one again returns it, so several steps can be fitted on one extraction."""
 
-    def stacked(self, least: int, purpose: str) -> Array:
+    def stacked(self, least: int = 1, purpose: str = "fitting") -> Array:
+        """All the descriptors as one array, of at least `least` rows."""
         values = np.concatenate([found.values for found in self])
         if len(values) < least:
             raise ValueError(f"{purpose} needs at least {least} descriptors, and X gives {len(values)}")
@@ -27,12 +27,12 @@ class Sample(list[Descriptors]):
 
     def centre_and_spread(self) -> tuple[Array, float]:
         """The mean descriptor, and the root-mean-square distance from it (1 if all are alike)."""
-        values = self.stacked(1, "fitting")
+        values = self.stacked()
         values = values[:: max(1, len(values) // 20_000)].astype(np.float64)
         return values.mean(axis=0), float(np.sqrt(values.var(axis=0).sum())) or 1.0
 
 
-def sample_sets(X: Any, random_state: Any, n_jobs: int | None) -> Sample:
+def sample_sets(X: Items, random_state: Seed, n_jobs: int | None) -> Sample:
     """Equal shares of random rows from randomly chosen sets. It depends on the seed alone, not on threads."""
     if isinstance(X, Sample):
         return X

@@ -1,24 +1,30 @@
 """The lazy sequence of descriptor sets that lets a plain Pipeline stream."""
 
+import itertools
 import os
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias, overload
 
 import numpy as np
 
-from fastmeda._core.files import PathLike
 from fastmeda._core.limits import batches
 from fastmeda._core.parallel import map_indices, thread_count
+from fastmeda._core.types import Array, PathLike, Rows
 from fastmeda.descriptors.packed import PackedDescriptors, write_packed
-from fastmeda.descriptors.sets import Descriptors, as_descriptors
+from fastmeda.descriptors.sets import Descriptors, Item, as_descriptors
 
-Stage = Callable[[Any], Descriptors]
+Stage: TypeAlias = Callable[[Item], Descriptors]
 
 
 class DescriptorSequence:
     """Descriptor sets that are computed when they are read. Slices and index arrays give lazy views."""
 
-    def __init__(self, items: Any, stages: tuple[Stage, ...] = (), rows: Any = None) -> None:
+    def __init__(
+        self,
+        items: Sequence[Item] | Array | PackedDescriptors,
+        stages: tuple[Stage, ...] = (),
+        rows: range | Array | None = None,
+    ) -> None:
         self._items, self._stages = items, stages
         self._rows = range(len(items)) if rows is None else rows
 
@@ -29,10 +35,16 @@ class DescriptorSequence:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Item]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, key: Rows) -> "DescriptorSequence": ...
+
+    def __getitem__(self, key: int | Rows) -> "Item | DescriptorSequence":
         if isinstance(key, tuple) and key[1:] == (...,):  # as scikit-learn's splitters ask
             key = key[0]
         if isinstance(key, int | np.integer):
@@ -43,7 +55,7 @@ class DescriptorSequence:
         rows = self._rows[key] if isinstance(key, slice) else np.asarray(self._rows, np.intp)[key]
         return DescriptorSequence(self._items, self._stages, rows)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A view travels with its own items only."""
         return DescriptorSequence, ([self._items[row] for row in self._rows], self._stages)
 
@@ -53,18 +65,29 @@ class DescriptorSequence:
     def then(self, stage: Stage) -> "DescriptorSequence":
         return DescriptorSequence(self._items, (*self._stages, stage), self._rows)
 
+    def _compute(self) -> list[Descriptors]:
+        return map_indices(lambda i: as_descriptors(self[i]), len(self))
+
+    @property
+    def files(self) -> list[str] | None:
+        """The items' paths, if they are all files and no step has been applied to them."""
+        if self._stages:
+            return None
+        paths = list(itertools.takewhile(lambda item: isinstance(item, str | os.PathLike), self))
+        return list(map(str, paths)) if len(paths) == len(self) else None
+
     def cache(self, folder: PathLike) -> "DescriptorSequence":
         """Compute every set once, into a new folder, and return the same sequence read from there."""
-        sets = self.then(as_descriptors)
-        views = (sets[batch] for batch in batches(len(self), 0, 8 * thread_count()))
-        write_packed(folder, (found for view in views for found in map_indices(view.__getitem__, len(view))))
+        views = (self[batch] for batch in batches(len(self), 0, 8 * thread_count()))
+        write_packed(folder, (found for view in views for found in view._compute()))
         return DescriptorSequence(PackedDescriptors.open(folder))
 
 
-def as_sequence(X: Any) -> DescriptorSequence:
+Items: TypeAlias = Iterable[Item] | PackedDescriptors
+
+
+def as_sequence(X: Items) -> DescriptorSequence:
     """Any collection of images or descriptor sets, without loading or copying one."""
-    if isinstance(X, list):
-        return DescriptorSequence(X.copy())
     if isinstance(X, DescriptorSequence):
         return X
     if isinstance(X, str | os.PathLike | Descriptors) or (isinstance(X, np.ndarray) and X.ndim == 2):

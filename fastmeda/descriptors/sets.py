@@ -1,12 +1,16 @@
 """One image's descriptors."""
 
 import dataclasses
-from typing import Any
+import os
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fastmeda._core.checks import Array, as_matrix, as_real
+from fastmeda._core.checks import as_matrix, as_real
+from fastmeda._core.types import Array, Rows
 from fastmeda.io.arrays import read_descriptors
+from fastmeda.io.images import Picture
 
 _KERNEL_DTYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
 
@@ -29,13 +33,13 @@ class Descriptors:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype, copy=copy)
 
     def with_values(self, values: Array) -> "Descriptors":
         return Descriptors(values, self.xy, self.scale, self.image_size)
 
-    def take(self, rows: Any) -> "Descriptors":
+    def take(self, rows: Rows) -> "Descriptors":
         xy, scale = (None if part is None else np.asarray(part)[rows] for part in (self.xy, self.scale))
         return Descriptors(self.values[rows], xy, scale, self.image_size)
 
@@ -51,13 +55,19 @@ class Descriptors:
         return xy, *self.image_size
 
 
-def as_descriptors(item: Any, width: int | None = None) -> Descriptors:
+Item: TypeAlias = Picture | Descriptors  # an image, or a descriptor set: `Descriptors`, a bare array or a .npy path
+
+
+def as_descriptors(item: Item, width: int | None = None) -> Descriptors:
     """A set, bare array or .npy path, with values that kernels can read: C-ordered uint8, float32 or float64."""
-    from_file = isinstance(item, str) or hasattr(item, "__fspath__")  # the test for os.PathLike takes far longer
-    values = read_descriptors(item) if from_file else item.values if isinstance(item, Descriptors) else item
-    values = as_matrix("each descriptor set in X", values)
+    name = "X"
+    if isinstance(item, str | os.PathLike):
+        name = str(item)
+        values = read_descriptors(item)
+    else:
+        values = as_matrix("each descriptor set in X", item.values if isinstance(item, Descriptors) else item)
     if width is not None and values.shape[1] != width:
-        raise ValueError(f"{item if from_file else 'X'} has descriptors of width {values.shape[1]}, not {width}")
+        raise ValueError(f"{name} has descriptors of width {values.shape[1]}, not {width}")
     flags = values.flags
     if not (values.dtype in _KERNEL_DTYPES and flags.c_contiguous and flags.aligned):
         values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))

@@ -1,36 +1,43 @@
 """What encoders share: sampling, streaming, the pyramid and normalisation."""
 
 import functools
-from typing import Any, Self
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, finite_range
+from fastmeda._core.checks import finite_range
 from fastmeda._core.limits import MOST_SIGNATURE_VALUES, require_memory
 from fastmeda._core.parallel import map_indices
+from fastmeda._core.types import Array
 from fastmeda.descriptors.base import Step
 from fastmeda.descriptors.sampling import Sample, sample_sets
-from fastmeda.descriptors.sequence import DescriptorSequence, as_sequence
-from fastmeda.descriptors.sets import as_descriptors
-from fastmeda.encoders.pyramid import Pyramid, Tiles, make_pyramid
+from fastmeda.descriptors.sequence import DescriptorSequence, Items, as_sequence
+from fastmeda.descriptors.sets import Item, as_descriptors
+from fastmeda.encoders.pyramid import Cells, Levels, Pyramid, make_pyramid
+from fastmeda.formats.state import State
 
 
 class SignatureStep(Step):
     """Gives one float32 row for each item."""
 
-    _fitted_attribute = "n_features_out_"
     n_features_out_: int
 
-    def encode_into(self, item: Any, row: Array) -> None:
-        raise NotImplementedError
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_out_")
+
+    @abstractmethod
+    def encode_into(self, item: Item, row: Array) -> None:
+        """Write one item's signature."""
 
     def encode_rows(self, items: DescriptorSequence, rows: Array) -> Array:
         """Items are streamed on all cores, one in memory for each thread."""
         map_indices(lambda i: self.encode_into(items[i], rows[i]), len(items), self.n_jobs)
         return rows
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Items) -> Array:
         """Signatures (n, n_features_out_)."""
         self._require_fitted()
         items = as_sequence(X)
@@ -40,46 +47,64 @@ class SignatureStep(Step):
 
 
 class Encoder(SignatureStep):
-    """An encoder gives `_learn`, which returns a cell's width, and `_encode`, which fills one image's cells."""
+    """The base class of steps that turn a descriptor set into a signature of fixed length.
 
-    pyramid: Any
-    random_state: Any
-    _kernel_refuses_nan = False
+    A subclass keeps its parameters in `__init__`, as scikit-learn asks, and defines `learn`, `cell_width` and
+    `encode`. If it has a `pyramid` parameter, it encodes each cell of that. `n_dims_` is the descriptors' width.
+    """
 
-    def _learn(self, sample: Sample) -> int:
-        raise NotImplementedError
+    pyramid: Levels = (1,)
 
-    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def learn(self, sample: Sample) -> None:
+        """Set the fitted attributes from a sample of the training sets. `sample.stacked()` gives it as one array."""
+
+    @abstractmethod
+    def cell_width(self) -> int:
+        """The number of values that `encode` writes for each cell, once `learn` has run."""
+
+    @abstractmethod
+    def encode(self, values: Array, cells: Cells, out: Array) -> None:
+        """Fill `out` (cells, cell width) from one image's finite descriptors (m, n_dims_).
+
+        `cells.rows()` gives each cell's row numbers in `values`, and a cell may be empty. It is called from several
+        threads at once, so it must not change the encoder.
+        """
+
+    def saved_state(self) -> State:
+        if self.n_features_out_ != self._pyramid.n_cells * self.cell_width():
+            raise ValueError(f"the fit of {type(self).__name__} does not give {self.n_features_out_} values")
+        return {"n_dims_": int, "n_features_out_": int}
 
     def _derived(self) -> set[str]:
         """The names of cached tables, which come from the parameters and the fit."""
         return {name for name in vars(self) if isinstance(getattr(type(self), name, 0), functools.cached_property)}
 
-    def _forget(self) -> None:
+    def _forget_derived(self) -> None:
         for name in self._derived():
             delattr(self, name)
 
-    def __getstate__(self) -> dict[str, Any]:
-        derived = self._derived()  # a copy of a table would lose its alignment
+    def __getstate__(self) -> dict[str, object]:
+        derived = self._derived()  # native tables cannot be copied
         return {name: value for name, value in super().__getstate__().items() if name not in derived}
 
-    def set_params(self, **params: Any) -> Self:
-        self._forget()
+    def set_params(self, **params: object) -> Self:
+        self._forget_derived()
         return super().set_params(**params)
 
     @functools.cached_property
     def _pyramid(self) -> Pyramid:
         return make_pyramid(self.pyramid)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._forget()
+    def fit(self, X: Items, y: object = None) -> Self:
+        self._forget_derived()
         n_cells = self._pyramid.n_cells
         sample = sample_sets(X, self.random_state, self.n_jobs)
-        self._pyramid.tiles(sample[0])  # refuses sets without positions before the work
-        self.__dict__.pop("n_features_out_", None)
+        self._pyramid.cells(sample[0])  # refuses sets without positions before the work
+        self._forget_fit()
         self.n_dims_ = sample[0].values.shape[1]
-        length = n_cells * self._learn(sample)
+        self.learn(sample)
+        length = int(n_cells * self.cell_width())
         if length > MOST_SIGNATURE_VALUES:
             raise ValueError(
                 f"a signature of {length:,} values is over the limit of {MOST_SIGNATURE_VALUES:,}; "
@@ -88,17 +113,10 @@ class Encoder(SignatureStep):
         self.n_features_out_ = length
         return self
 
-    def encode_into(self, item: Any, row: Array) -> None:
+    def encode_into(self, item: Item, row: Array) -> None:
         found = as_descriptors(item, self.n_dims_)
-        if not self._kernel_refuses_nan:
-            finite_range("X", found.values)
-        self._encode(found.values, self._pyramid.tiles(found), row.reshape(self._pyramid.n_cells, -1))
-
-    def _average(self, sums: Array, tiles: Tiles, cells: Array, normalize: bool) -> None:
-        """Pool sums from tiles into cells, divided by the number of descriptors in each cell if asked."""
-        cells[:] = self._pyramid.pool(sums)
-        if normalize:
-            cells /= np.maximum(self._pyramid.pool(tiles.starts[1:, None] - tiles.starts[:-1, None]), 1, dtype="f")
+        finite_range("X", found.values)
+        self.encode(found.values, self._pyramid.cells(found), row.reshape(self._pyramid.n_cells, -1))
 
 
 class VectorEncoder(Encoder):
@@ -106,22 +124,22 @@ class VectorEncoder(Encoder):
 
     signed_root: bool
     normalize: bool
-    level_weights: Any
+    level_weights: Sequence[float] | None
 
     @functools.cached_property
     def _cell_norms(self) -> Array:
         return self._pyramid.cell_norms(self.level_weights)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Items, y: object = None) -> Self:
         make_pyramid(self.pyramid).cell_norms(self.level_weights)  # refuses wrong weights before the work
         return super().fit(X)
 
-    def encode_into(self, item: Any, row: Array) -> None:
+    def encode_into(self, item: Item, row: Array) -> None:
         super().encode_into(item, row)
-        cells = row.reshape(self._pyramid.n_cells, -1)
+        out = row.reshape(self._pyramid.n_cells, -1)
         if self.normalize:
-            self._normalize(cells, self.signed_root)
-        finite_range("the signature of X, whose values are far beyond the training descriptors' range,", cells)
+            self._normalize(out, self.signed_root)
+        finite_range("the signature of X, whose values are far beyond the training descriptors' range,", out)
 
-    def _normalize(self, cells: Array, signed_root: bool) -> None:
-        _native.float32.normalize_blocks(cells, self._cell_norms, signed_root)
+    def _normalize(self, out: Array, signed_root: bool) -> None:
+        _native.float32.normalize_blocks(out, self._cell_norms, signed_root)

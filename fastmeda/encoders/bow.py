@@ -1,16 +1,16 @@
 """Bag of visual words."""
 
 import functools
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastmeda._core.checks import Array
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.sampling import Sample
 from fastmeda.encoders.base import Encoder
-from fastmeda.encoders.pyramid import Tiles
+from fastmeda.encoders.pyramid import Cells, Levels
 from fastmeda.encoders.vocabulary import WordIndex, fit_words
+from fastmeda.formats.state import State, saved_as
 
 
 @saved_as("bow")
@@ -21,17 +21,15 @@ class BoWEncoder(Encoder):
     normalize: each cell sums to 1 (0 if empty); False gives counts
     """
 
-    _kernel_refuses_nan = True
-
     def __init__(
         self,
         n_words: int = 500,
         *,
-        words: Any = None,
-        pyramid: Any = (1,),
+        words: ArrayLike | None = None,
+        pyramid: Levels = (1,),
         normalize: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_words = n_words
         self.words = words
@@ -40,17 +38,24 @@ class BoWEncoder(Encoder):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample) -> int:
+    def learn(self, sample: Sample) -> None:
         self.words_ = fit_words(sample, self.n_words, self.words, self.random_state)
+
+    def cell_width(self) -> int:
         return len(self.words_)
+
+    def saved_state(self) -> State:
+        return super().saved_state() | {"words_": (None, self.n_dims_)}
 
     @functools.cached_property
     def _index(self) -> WordIndex:
         return WordIndex(self.words_)
 
-    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
-        nearest, n_words, n_tiles = self._index.nearest(values), len(self.words_), len(tiles.starts) - 1
-        if tiles.order is not None:
-            nearest = nearest[tiles.order] + np.repeat(np.arange(n_tiles) * n_words, np.diff(tiles.starts))
+    def encode(self, values: Array, cells: Cells, out: Array) -> None:
+        order, starts = cells.tiles
+        n_words, n_tiles = len(self.words_), len(starts) - 1
+        nearest = self._index.nearest(values)
+        if order is not None:  # each tile counts in its own run of bins
+            nearest = nearest[order] + np.repeat(np.arange(n_tiles) * n_words, np.diff(starts))
         counts = np.bincount(nearest, minlength=n_tiles * n_words).astype(np.float32)
-        self._average(counts.reshape(n_tiles, n_words), tiles, cells, self.normalize)
+        cells.pool_into(out, counts.reshape(n_tiles, n_words), average=self.normalize)

@@ -1,17 +1,19 @@
 """Improved Fisher vectors."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastmeda._core.checks import Array, check_count, finite_matrix, finite_range
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.checks import check_count, finite_matrix
 from fastmeda._core.parallel import thread_count
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.sampling import Sample
 from fastmeda.encoders.base import VectorEncoder
 from fastmeda.encoders.mixture import Mixture, learn_mixture
-from fastmeda.encoders.pyramid import Tiles
+from fastmeda.encoders.pyramid import Cells, Levels
+from fastmeda.formats.state import State, saved_as
 
 
 @saved_as("fisher")
@@ -21,23 +23,22 @@ class FisherEncoder(VectorEncoder):
     With z = (x - mean) / deviation and posteriors q over N descriptors, the blocks are
     sum q z / (N sqrt(weight)) and sum q (z^2 - 1) / (N sqrt(2 weight)).
 
-    mixture:   given (weights, means, variances), instead of fitting by EM
-    normalize: False gives the plain vector, and ignores the other normalisation options
+    n_components: the number of Gaussians in the mixture
+    mixture:      given (weights, means, variances), instead of fitting by EM
+    normalize:    False gives the plain vector, and ignores the other normalisation options
     """
-
-    _kernel_refuses_nan = True
 
     def __init__(
         self,
         n_components: int = 256,
         *,
-        mixture: Any = None,
-        pyramid: Any = (1,),
+        mixture: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
+        pyramid: Levels = (1,),
         signed_root: bool = True,
         normalize: bool = True,
-        level_weights: Any = None,
+        level_weights: Sequence[float] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.mixture = mixture
@@ -48,7 +49,7 @@ class FisherEncoder(VectorEncoder):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample) -> int:
+    def learn(self, sample: Sample) -> None:
         if self.mixture is None:
             size = check_count("n_components", self.n_components)
             found = learn_mixture(sample, size, self.random_state, self.n_jobs)
@@ -64,7 +65,13 @@ class FisherEncoder(VectorEncoder):
                     f"mixture must be positive weights (n,), means and positive variances (n, {self.n_dims_})"
                 )
         self.weights_, self.means_, self.variances_ = weights, means, variances
-        return 2 * means.size
+
+    def cell_width(self) -> int:
+        return 2 * self.means_.size
+
+    def saved_state(self) -> State:
+        table = (len(self.weights_), self.n_dims_)
+        return super().saved_state() | {"weights_": (None,), "means_": table, "variances_": table}
 
     @functools.cached_property
     def _mixture(self) -> Mixture:
@@ -76,10 +83,8 @@ class FisherEncoder(VectorEncoder):
         of_sums = np.stack([1 / (root * np.sqrt(self.variances_)), 1 / (np.sqrt(2) * root * self.variances_)])
         return of_sums.astype(np.float32), (1 / (np.sqrt(2) * root)).astype(np.float32)
 
-    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
-        sums, masses = self._mixture.statistics(values, tiles, thread_count())
-        if np.isnan(masses).any():  # a bad value spoils them, so good sets need no pass of their own
-            finite_range("X", values)
+    def encode(self, values: Array, cells: Cells, out: Array) -> None:
+        sums, masses = self._mixture.statistics(values, cells.tiles, thread_count())
         sums *= self._gains[0]
         sums[:, 1] -= masses[..., None] * self._gains[1]
-        self._average(sums.reshape(len(sums), -1), tiles, cells, True)
+        cells.pool_into(out, sums.reshape(len(sums), -1), average=True)

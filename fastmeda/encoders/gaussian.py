@@ -1,17 +1,19 @@
 """Gaussians of local descriptors (Serra, Grana, Manfredi and Cucchiara)."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_choice, check_positive, finite_matrix, not_finite
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.checks import check_choice, check_positive, finite_matrix, not_finite
 from fastmeda._core.parallel import thread_count
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.sampling import Sample
 from fastmeda.encoders.base import VectorEncoder
-from fastmeda.encoders.pyramid import Tiles
+from fastmeda.encoders.pyramid import Cells, Levels
+from fastmeda.formats.state import State, saved_as
 
 # On the eigenvalues of the logarithm, by item size. For float64 it is about the rounding of a float32 signature.
 LOG_TOLERANCES = {4: 1e-3, 8: 2e-7}
@@ -22,7 +24,7 @@ _UNIT_SPREAD = 0.5**0.5  # of unit-norm SIFT about its mean, for which eps and m
 def write_log_triangles(matrices: Array, out: Array) -> None:
     """out[c] = the upper triangle of log(I + matrices[c]), times sqrt(2) off the diagonal. Reads lower triangles."""
     kernels, tolerance = _native.for_dtype(matrices.dtype), LOG_TOLERANCES[matrices.itemsize]
-    left: Any = range(len(matrices))
+    left = np.arange(len(matrices))
     if matrices.itemsize == 4 or matrices.shape[1] <= _WIDEST_FLOAT64_SERIES:
         left = np.flatnonzero(~kernels.log_triangles(matrices, out, tolerance, thread_count()))
     for cell in left:
@@ -56,17 +58,17 @@ class GaussianEncoder(VectorEncoder):
 
     def __init__(
         self,
-        pyramid: Any = (1,),
+        pyramid: Levels = (1,),
         *,
-        tangent: Any = "identity",
+        tangent: str | ArrayLike = "identity",
         eps: float = 1e-3,
         scale: float | str = "auto",
         mean_weight: float = 8.0,
         signed_root: bool = True,
         normalize: bool = True,
-        level_weights: Any = None,
+        level_weights: Sequence[float] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.pyramid = pyramid
         self.tangent = tangent
@@ -79,7 +81,7 @@ class GaussianEncoder(VectorEncoder):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample) -> int:
+    def learn(self, sample: Sample) -> None:
         width = self.n_dims_
         check_positive("eps", self.eps)
         check_positive("mean_weight", self.mean_weight, zero=True)
@@ -91,7 +93,14 @@ class GaussianEncoder(VectorEncoder):
         else:
             self.centre_, self.scale_ = np.zeros(width), check_positive("scale", self.scale)
         self.tangent_ = self._learn_tangent(sample)
-        return width + width * (width + 1) // 2
+
+    def cell_width(self) -> int:
+        return self.n_dims_ + self.n_dims_ * (self.n_dims_ + 1) // 2
+
+    def saved_state(self) -> State:
+        width = self.n_dims_
+        tangent = type(None) if self.tangent_ is None else (width, width)
+        return super().saved_state() | {"centre_": (width,), "scale_": float, "tangent_": tangent}
 
     def _learn_tangent(self, sample: Sample) -> Array | None:
         width = self.n_dims_
@@ -113,18 +122,18 @@ class GaussianEncoder(VectorEncoder):
         values, vectors = np.linalg.eigh(np.asarray(self.tangent_))
         return (vectors * np.sqrt(values[-1] / values)) @ vectors.T, float(np.log(self.eps / values[-1]))
 
-    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
+    def encode(self, values: Array, cells: Cells, out: Array) -> None:
         kernels, width = _native.for_dtype(values.dtype), self.n_dims_
-        centre, members = self.centre_.astype(kernels.REAL), self._pyramid.members
+        centre = self.centre_.astype(kernels.REAL)
         means, ratios = kernels.cell_gaussians(
-            values, centre, 1 / self.scale_, 1 / self.eps, *tiles, members, thread_count()
+            values, centre, 1 / self.scale_, 1 / self.eps, *cells.tiles, cells.members, thread_count()
         )
-        np.multiply(means, self.mean_weight, out=cells[:, :width])
+        np.multiply(means, self.mean_weight, out=out[:, :width])
         if self.tangent_ is None:
-            write_log_triangles(ratios, cells[:, width:])
+            write_log_triangles(ratios, out[:, width:])
             return
         whitener, shift = self._whitening[0].astype(kernels.REAL), self._whitening[1]
         identity = np.eye(width, dtype=kernels.REAL)
         full = np.tril(ratios) + np.tril(ratios, -1).mT + identity
-        write_log_triangles(whitener @ full @ whitener - identity, cells[:, width:])
-        cells[:, np.cumsum(np.arange(width + 1, 1, -1)) - 1] += shift  # the diagonal
+        write_log_triangles(whitener @ full @ whitener - identity, out[:, width:])
+        out[:, np.cumsum(np.arange(width + 1, 1, -1)) - 1] += shift  # the diagonal

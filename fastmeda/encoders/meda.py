@@ -1,16 +1,17 @@
 """MEDA: one histogram for each dimension of the descriptors."""
 
 import functools
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_choice, check_count, finite_matrix, not_finite
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.checks import check_choice, check_count, finite_matrix
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.sampling import Sample
 from fastmeda.encoders.base import Encoder
-from fastmeda.encoders.pyramid import Tiles
+from fastmeda.encoders.pyramid import Cells, Levels
+from fastmeda.formats.state import State, saved_as
 
 
 def percentile_edges(column: Array, n_bins: int) -> list[float]:
@@ -37,17 +38,15 @@ class MEDAEncoder(Encoder):
     normalize: each marginal sums to 1 (0 in an empty cell); False gives counts
     """
 
-    _kernel_refuses_nan = True
-
     def __init__(
         self,
         n_bins: int = 10,
         *,
-        edges: Any = "percentile",
-        pyramid: Any = (1,),
+        edges: str | ArrayLike = "percentile",
+        pyramid: Levels = (1,),
         normalize: bool = True,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_bins = n_bins
         self.edges = edges
@@ -56,7 +55,7 @@ class MEDAEncoder(Encoder):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample) -> int:
+    def learn(self, sample: Sample) -> None:
         n_bins = check_count("n_bins", self.n_bins, 2, 1024)
         if isinstance(self.edges, str):
             check_choice("edges", self.edges, ("percentile", "uniform"))
@@ -74,7 +73,12 @@ class MEDAEncoder(Encoder):
                     f"for n_bins={n_bins}; their shape is {np.shape(self.edges)}"
                 )
         self.edges_ = np.broadcast_to(edges, (self.n_dims_, n_bins - 1)).copy()
-        return self.n_dims_ * n_bins
+
+    def cell_width(self) -> int:
+        return self.edges_.size + self.n_dims_
+
+    def saved_state(self) -> State:
+        return super().saved_state() | {"edges_": (self.n_dims_, None)}
 
     @functools.cached_property
     def _edges_by_itemsize(self) -> dict[int, Array]:
@@ -84,10 +88,9 @@ class MEDAEncoder(Encoder):
         tables = {8: exact, 4: np.where(single > exact, np.nextafter(single, np.float32(-np.inf)), single)}
         return tables | ({1: exact.clip(max=255).astype(np.uint8)} if exact.min() >= 0 else {})
 
-    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
+    def encode(self, values: Array, cells: Cells, out: Array) -> None:
         if values.itemsize not in self._edges_by_itemsize:
             values = values.astype(np.float32)
-        counts = _native.for_dtype(values.dtype).meda_counts(values, self._edges_by_itemsize[values.itemsize], *tiles)
-        if counts is None:
-            raise not_finite("X")
-        self._average(counts, tiles, cells, self.normalize)
+        edges = self._edges_by_itemsize[values.itemsize]
+        counts = _native.for_dtype(values.dtype).meda_counts(values, edges, *cells.tiles)
+        cells.pool_into(out, counts, average=self.normalize)

@@ -1,16 +1,20 @@
 """Spatial pyramids. Statistics are gathered once in tiles, the finest regions that the grids cut, and added up."""
 
-import functools
+import dataclasses
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_count, check_positive
+from fastmeda._core.checks import check_count, check_positive
+from fastmeda._core.types import Array
 from fastmeda.descriptors.sets import Descriptors
+
+Levels: TypeAlias = int | str | Sequence[int | str | tuple[int, int]]
 
 
 class Tiles(NamedTuple):
@@ -20,9 +24,28 @@ class Tiles(NamedTuple):
     starts: Array
 
 
-@functools.lru_cache(maxsize=64)
-def _one_tile(count: int) -> Tiles:
-    return Tiles(None, np.array([0, count], np.intp))
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """Which of one image's descriptors lie in each cell of a pyramid."""
+
+    tiles: Tiles
+    members: Array  # (cells, tiles): 1 where the cell holds the tile
+
+    def rows(self) -> list[Array]:
+        """For each cell, the row numbers of its descriptors."""
+        order, starts = self.tiles
+        in_tile_order = np.arange(starts[-1]) if order is None else order
+        return [in_tile_order[np.repeat(holds, np.diff(starts)) > 0] for holds in self.members]
+
+    def pool(self, per_tile: Array) -> Array:
+        """Rows of additive statistics: from tiles to cells."""
+        return per_tile if len(self.members) == 1 else self.members.astype(per_tile.dtype) @ per_tile
+
+    def pool_into(self, out: Array, per_tile: Array, average: bool) -> None:
+        """Write the pooled statistics, divided by the number of descriptors in each cell if asked."""
+        out[:] = self.pool(per_tile)
+        if average:
+            out /= np.maximum(self.pool(np.diff(self.tiles.starts)[:, None]), 1, dtype=np.float32)
 
 
 class Pyramid:
@@ -39,19 +62,17 @@ class Pyramid:
         self.members = np.concatenate(  # (cells, tiles)
             [np.equal.outer(range(size), cells) for size, cells in zip(self.level_sizes, cell_of_tile, strict=True)]
         ).view(np.uint8)
-        self._cuts = [np.array(edges[1:], float) for edges in (lefts, tops)]
+        self._lefts = np.array(lefts[1:], float)
+        self._tops = np.array(tops[1:], float)
 
-    def tiles(self, found: Descriptors) -> Tiles:
+    def cells(self, found: Descriptors) -> Cells:
         """Cell borders divide the image evenly. A centre on a border belongs to the cell right of it or below it."""
         if self.members.shape[1] == 1:
-            return _one_tile(len(found.values))
-        return Tiles(*_native.float32.group_by_tile(*found.places("a spatial pyramid"), *self._cuts))
+            return Cells(Tiles(None, np.array([0, len(found)], np.intp)), self.members)
+        order, starts = _native.float32.group_by_tile(*found.places("a spatial pyramid"), self._lefts, self._tops)
+        return Cells(Tiles(order, starts), self.members)
 
-    def pool(self, per_tile: Array) -> Array:
-        """Rows of additive statistics: from tiles to cells."""
-        return per_tile if self.n_cells == 1 else self.members.astype(per_tile.dtype) @ per_tile
-
-    def cell_norms(self, level_weights: Any) -> Array:
+    def cell_norms(self, level_weights: Sequence[float] | None) -> Array:
         """L2 norms of the cells, such that each level's share of a unit-norm signature follows its weight."""
         weights = [1.0] * len(self.level_sizes) if level_weights is None else list(np.atleast_1d(level_weights))
         if len(weights) != len(self.level_sizes):
@@ -60,17 +81,14 @@ class Pyramid:
         return np.repeat(np.sqrt(shares / shares.sum() / self.level_sizes), self.level_sizes).astype(np.float32)
 
 
-_cached_pyramid = functools.lru_cache(maxsize=32)(Pyramid)
-
-
-def _parse_level(level: Any) -> tuple[int, int]:
+def _parse_level(level: object) -> tuple[int, int]:
     if isinstance(level, str) and re.fullmatch(r"\d+[x×]\d+", level):
         level = [int(count) for count in re.split("[x×]", level)]
     rows, columns = level if isinstance(level, tuple | list) and len(level) == 2 else (level, level)
     return check_count("a pyramid level's rows", rows, most=32), check_count("its columns", columns, most=32)
 
 
-def make_pyramid(levels: Any) -> Pyramid:
+def make_pyramid(levels: Levels) -> Pyramid:
     """Each level is n for n x n cells, or (rows, columns), or "3x1"."""
-    levels = levels if isinstance(levels, tuple | list | np.ndarray) and len(levels) else [levels]
-    return _cached_pyramid(tuple(map(_parse_level, levels)))
+    listed = levels if isinstance(levels, tuple | list | np.ndarray) and len(levels) else [levels]
+    return Pyramid(tuple(map(_parse_level, listed)))

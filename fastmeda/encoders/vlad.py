@@ -1,17 +1,18 @@
 """VLAD: sums of residuals to the nearest words."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmeda import _native
-from fastmeda._core.checks import Array
-from fastmeda._core.model_file import saved_as
+from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.sampling import Sample
 from fastmeda.encoders.base import VectorEncoder
-from fastmeda.encoders.pyramid import Tiles
+from fastmeda.encoders.pyramid import Cells, Levels
 from fastmeda.encoders.vocabulary import WordIndex, fit_words
+from fastmeda.formats.state import State, saved_as
 
 
 @saved_as("vlad")
@@ -23,20 +24,18 @@ class VLADEncoder(VectorEncoder):
     normalize:       False gives the plain sums, and ignores the other normalisation options
     """
 
-    _kernel_refuses_nan = True
-
     def __init__(
         self,
         n_words: int = 256,
         *,
-        words: Any = None,
-        pyramid: Any = (1,),
+        words: ArrayLike | None = None,
+        pyramid: Levels = (1,),
         intra_normalize: bool = True,
         signed_root: bool = False,
         normalize: bool = True,
-        level_weights: Any = None,
+        level_weights: Sequence[float] | None = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_words = n_words
         self.words = words
@@ -48,20 +47,25 @@ class VLADEncoder(VectorEncoder):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample) -> int:
+    def learn(self, sample: Sample) -> None:
         self.words_ = fit_words(sample, self.n_words, self.words, self.random_state)
+
+    def cell_width(self) -> int:
         return self.words_.size
+
+    def saved_state(self) -> State:
+        return super().saved_state() | {"words_": (None, self.n_dims_)}
 
     @functools.cached_property
     def _index(self) -> WordIndex:
         return WordIndex(self.words_)
 
-    def _encode(self, values: Array, tiles: Tiles, cells: Array) -> None:
-        sums = _native.float32.sum_residuals(values, self.words_, self._index.nearest(values), *tiles)
-        cells[:] = self._pyramid.pool(sums)
+    def encode(self, values: Array, cells: Cells, out: Array) -> None:
+        sums = _native.float32.sum_residuals(values, self.words_, self._index.nearest(values), *cells.tiles)
+        out[:] = cells.pool(sums)
 
-    def _normalize(self, cells: Array, signed_root: bool) -> None:
+    def _normalize(self, out: Array, signed_root: bool) -> None:
         if self.intra_normalize:
-            blocks = cells.reshape(-1, self.n_dims_)
+            blocks = out.reshape(-1, self.n_dims_)
             _native.float32.normalize_blocks(blocks, np.ones(len(blocks), np.float32), signed_root)
-        super()._normalize(cells, signed_root and not self.intra_normalize)
+        super()._normalize(out, signed_root and not self.intra_normalize)

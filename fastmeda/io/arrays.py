@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastmeda._core.checks import Array, as_matrix
-from fastmeda._core.files import PathLike, read_npy
+from fastmeda._core.checks import as_matrix
+from fastmeda._core.files import read_npy
 from fastmeda._core.limits import MOST_DESCRIPTOR_BYTES
+from fastmeda._core.types import Array, PathLike
 from fastmeda.io.images import unreadable
 
 

@@ -3,35 +3,36 @@
 import dataclasses
 import os
 import unicodedata
-from typing import Any
 
 import numpy as np
 
-from fastmeda._core.checks import Array
-from fastmeda._core.files import PathLike
+from fastmeda._core.types import Array, PathLike, Rows
 from fastmeda.io.arrays import is_descriptor_file
 from fastmeda.io.folders import find_files
 from fastmeda.io.label_tables import class_names, read_label_table
-from fastmeda.io.store import FeatureStore, is_store
+from fastmeda.io.manifest import Manifest, is_store
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     """`labels` is a vector of class names, a matrix with a column for each of `concepts`, or None.
 
-    In a matrix, 1 means present, 0 absent, and NaN not judged.
+    In a matrix, 1 means present, 0 absent, and NaN not judged. Files with one name in `groups` are kept on one side
+    of every split.
     """
 
     paths: list[str]
     labels: Array | None = None
     concepts: list[str] | None = None
+    groups: Array | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def take(self, rows: Any) -> "Dataset":
-        rows = np.arange(len(self))[rows]
-        return Dataset([self.paths[i] for i in rows], None if self.labels is None else self.labels[rows], self.concepts)
+    def take(self, rows: Rows) -> "Dataset":
+        numbers = np.arange(len(self))[rows]
+        labels, groups = (None if part is None else np.asarray(part)[numbers] for part in (self.labels, self.groups))
+        return Dataset([self.paths[i] for i in numbers], labels, self.concepts, groups)
 
     @property
     def holds_descriptors(self) -> bool:
@@ -48,8 +49,8 @@ def read_dataset(source: PathLike, *, root: PathLike | None = None, concepts: Pa
     concepts: the file that names the columns of a concept table with no header, one a line
     """
     if is_store(source):
-        store = FeatureStore(source)
-        return Dataset(store.paths, store.labels, store.concepts)
+        manifest = Manifest.read(source)
+        return Dataset(manifest.paths, manifest.label_array(), manifest.concepts, manifest.group_array())
     if os.path.isdir(source):
         return _read_folder(source)
     paths, labels, names = read_label_table(source, concepts)

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection, Iterable, Iterator
 
-from fastmeda._core.files import PathLike
 from fastmeda._core.parallel import map_indices
 from fastmeda._core.progress import log
+from fastmeda._core.types import PathLike
 from fastmeda.io.arrays import is_descriptor_file, read_descriptors
 from fastmeda.io.images import IMAGE_SUFFIXES, UnreadableFileError, load_pixels
-from fastmeda.io.store import ENCODER
+from fastmeda.io.manifest import ENCODER
 
 INPUT_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")

@@ -1,14 +1,16 @@
 """Image files and arrays as pixels."""
 
 import os
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from fastmeda._core.checks import Array, as_real, check_count, finite_range
-from fastmeda._core.files import PathLike
+from fastmeda._core.checks import as_real, check_count, finite_range
 from fastmeda._core.limits import MOST_PIXELS
+from fastmeda._core.types import Array, PathLike
+
+Picture: TypeAlias = PathLike | Image.Image | Array
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"}
@@ -28,8 +30,11 @@ def unreadable(path: PathLike, error: Exception) -> UnreadableFileError:
     return UnreadableFileError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
 
 
-def read_image(path: PathLike, *, color: bool = False, max_side: int | None = None) -> Array:
-    """The picture that a viewer shows, as float32 in [0, 1]: (height, width), or (height, width, 3) RGB."""
+def read_image(path: Picture, *, color: bool = False, max_side: int | None = None) -> Array:
+    """The picture that a viewer shows, as float32 in [0, 1]: (height, width), or (height, width, 3) RGB.
+
+    It takes a Pillow image or an array too.
+    """
     return to_float(*load_pixels(path, color, max_side))
 
 
@@ -37,7 +42,7 @@ def to_float(pixels: Array, white: float) -> Array:
     return np.divide(pixels, white, dtype=np.float32)
 
 
-def load_pixels(image: Any, color: bool, max_side: int | None) -> tuple[Array, float]:
+def load_pixels(image: object, color: bool, max_side: int | None) -> tuple[Array, float]:
     """A path, Pillow image or array as uint8 or float32 pixels of at most `max_side`, and the value of white."""
     if max_side is not None:
         check_count("max_side", max_side)
@@ -88,7 +93,7 @@ def _flatten(picture: Image.Image, color: bool) -> Array:
     return np.asarray(picture if picture.mode == mode else picture.convert(mode))
 
 
-def _check_pixels(image: Any) -> tuple[Array, float]:
+def _check_pixels(image: object) -> tuple[Array, float]:
     pixels = np.asarray(image)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmeda._core.checks import Array
-from fastmeda._core.files import PathLike
+from fastmeda._core.types import Array, PathLike
 from fastmeda.io.folders import INPUT_SUFFIXES, suffix
 from fastmeda.io.tables import Row, read_lines, read_rows, read_text
 

@@ -6,7 +6,7 @@ import io
 from pathlib import Path
 from typing import NamedTuple
 
-from fastmeda._core.files import PathLike
+from fastmeda._core.types import PathLike
 
 
 class Row(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from fastmeda._core.files import PathLike
+from fastmeda._core.types import PathLike
 from fastmeda.io.tables import read_lines
 
 T = TypeVar("T")

@@ -5,13 +5,16 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fastmeda._core.checks import Array, check_positive
-from fastmeda._core.files import PathLike
+from fastmeda._core.checks import check_positive
 from fastmeda._core.progress import log
+from fastmeda._core.types import Array, PathLike
 from fastmeda.io.images import unreadable
 from fastmeda.io.tables import read_lines, read_rows
+
+if TYPE_CHECKING:
+    from cv2 import VideoCapture
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ogv", ".wmv", ".mts"})
 Span = tuple[float, float]
@@ -40,7 +43,7 @@ def read_shots(path: PathLike, spans: Sequence[Span] | None = None, *, interval:
         capture.release()
 
 
-def _decode_shots(path: PathLike, capture: Any, spans: Iterable[Span], listed: bool) -> Iterator[Shot]:
+def _decode_shots(path: PathLike, capture: "VideoCapture", spans: Iterable[Span], listed: bool) -> Iterator[Shot]:
     import cv2
 
     if not capture.grab():

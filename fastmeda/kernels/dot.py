@@ -1,14 +1,14 @@
 """Dot products through BLAS, in bounded pieces, so that memory maps and float16 are never copied whole."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
 
-from fastmeda._core.checks import Array, as_real, not_finite, working_dtype
+from fastmeda._core.checks import as_real, not_finite, working_dtype
 from fastmeda._core.limits import BATCH_BYTES, batches
 from fastmeda._core.parallel import map_indices
+from fastmeda._core.types import Array
 
 
 def centred_columns(X: Array, centre: Array) -> Iterator[tuple[slice, Array]]:
@@ -24,7 +24,7 @@ def centred_columns(X: Array, centre: Array) -> Iterator[tuple[slice, Array]]:
 
 def centred_gram(X: Array, centre: Array) -> Array:
     syrk = blas.get_blas_funcs("syrk", dtype=centre.dtype)
-    upper: Any = np.zeros((len(X), len(X)), centre.dtype, order="F")
+    upper = np.zeros((len(X), len(X)), centre.dtype, order="F")
     for _, slab in centred_columns(X, centre):
         upper = syrk(1.0, slab.T, beta=1.0, c=upper, trans=1, overwrite_c=True)
     gram = upper.T

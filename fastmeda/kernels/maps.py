@@ -1,19 +1,22 @@
 """Explicit feature maps, whose dot products approximate a kernel without an N x N matrix."""
 
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from fastmeda._core.checks import Array, as_real, check_count
-from fastmeda._core.model_file import saved_as
-from fastmeda.kernels.fitted import FittedKernel
+from fastmeda._core.checks import as_real, check_count
+from fastmeda._core.types import Array, Seed
+from fastmeda.formats.state import Estimator, State, saved_as
+from fastmeda.kernels.fitted import Kernel
 
 
 @saved_as("chi2-map")
-class Chi2Map(BaseEstimator):
+class Chi2Map(Estimator):
     """scikit-learn's map for the additive chi-squared kernel: three features for each one."""
+
+    def saved_state(self) -> State:
+        return {"n_features_out_": int}
 
     def fit(self, X: Array) -> Self:
         self.n_features_out_ = 3 * X.shape[1]
@@ -26,21 +29,24 @@ class Chi2Map(BaseEstimator):
 
 
 @saved_as("landmark-map")
-class LandmarkMap(BaseEstimator):
+class LandmarkMap(Estimator):
     """Nystroem's map: x -> K(x, L) K(L, L)^-1/2, for landmarks L drawn from the training rows.
 
     scikit-learn's Nystroem would call a custom kernel once for each pair.
     """
 
-    def __init__(self, kernel: FittedKernel, n_landmarks: int, random_state: Any) -> None:
+    def __init__(self, kernel: Kernel, n_landmarks: int, random_state: Seed) -> None:
         self.kernel = kernel
         self.n_landmarks = n_landmarks
         self.random_state = random_state
 
+    def saved_state(self) -> State:
+        whitener = (len(self.landmarks_), self.n_features_out_)
+        return {"landmarks_": (None, None), "whitener_": whitener, "n_features_out_": int}
+
     def fit(self, X: Array) -> Self:
-        chosen = check_random_state(self.random_state).permutation(len(X))[
-            : check_count("n_landmarks", self.n_landmarks)
-        ]
+        count = check_count("n_landmarks", self.n_landmarks)
+        chosen = check_random_state(self.random_state).permutation(len(X))[:count]
         self.kernel.fit(X)
         self.landmarks_ = as_real(X[np.sort(chosen)])
         values, vectors = np.linalg.eigh(self.kernel(self.landmarks_).astype(np.float64))
@@ -51,3 +57,6 @@ class LandmarkMap(BaseEstimator):
 
     def transform(self, X: Array) -> Array:
         return self.kernel(X, self.landmarks_) @ self.whitener_
+
+
+FeatureMap: TypeAlias = Chi2Map | LandmarkMap

@@ -1,22 +1,22 @@
 """The Multi-MEDA kernel, in O(kn) a pair."""
 
-import functools
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, as_real, check_choice, check_count, check_positive
+from fastmeda._core.checks import as_real, check_choice, check_count, check_positive
 from fastmeda._core.limits import batches
+from fastmeda._core.types import Array
 from fastmeda.kernels.gram import HistogramPair
 
 FORMS = ("product", "log", "joint")
 
 
 def multi_meda_kernel(
-    X: Any,
-    Y: Any = None,
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
     *,
     n_bins: int,
     form: str = "product",
@@ -68,7 +68,6 @@ def check_form(form: str, gamma: float | None, interaction: float | None, order:
         check_positive("interaction", interaction, most=1)
 
 
-@functools.lru_cache(maxsize=32)
 def _divisors(number: int) -> list[int]:
     small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
     return sorted({*small, *(number // n for n in small)})[1:-1]

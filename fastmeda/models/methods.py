@@ -1,123 +1,141 @@
-"""The named methods: each is a list of members, and each member a list of steps."""
+"""A named method as an estimator, whose parameters are the method's settings."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Self, cast
 
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
 
 from fastmeda._core.checks import check_choice
-from fastmeda.descriptors.dense_color import DenseColor
-from fastmeda.descriptors.dense_sift import DenseSIFT
-from fastmeda.descriptors.keypoints import KeypointSIFT
-from fastmeda.descriptors.pca_sift import PCASIFT
-from fastmeda.descriptors.position import AppendPosition
-from fastmeda.descriptors.projection import DescriptorPCA
-from fastmeda.encoders.base import VectorEncoder
 from fastmeda.encoders.bow import BoWEncoder
-from fastmeda.encoders.fisher import FisherEncoder
-from fastmeda.encoders.gaussian import GaussianEncoder
 from fastmeda.encoders.meda import MEDAEncoder
-from fastmeda.encoders.union import EncoderUnion
-from fastmeda.encoders.vlad import VLADEncoder
-from fastmeda.models.fusion import LateFusion
-from fastmeda.models.multi_meda import MultiMEDAClassifier
-from fastmeda.models.overrides import apply_settings, has_setting
-from fastmeda.models.staged import ImageClassifier, StagedClassifier
-from fastmeda.svm.auto import AutoSVC
-from fastmeda.svm.kernel_svc import KernelSVC
-from fastmeda.svm.pegasos import PegasosSVC
+from fastmeda.encoders.union import Chain, first_difference, thawed
+from fastmeda.formats.state import fingerprint, saved_as
+from fastmeda.models.heads import CalibratedHead, ClassifierHead
+from fastmeda.models.model import Design, ExplicitModel, Model
+from fastmeda.models.recipes import RECIPES, fused, svm
+from fastmeda.models.settings import Settings
+from fastmeda.models.sources import SOURCES
+from fastmeda.stores.store import Origin
 
-
-def _svm(kernel: str) -> AutoSVC:
-    return AutoSVC(KernelSVC(kernel), PegasosSVC())
-
-
-def _root_sift(width: int, *sift: Any, **options: Any) -> list[Any]:
-    return [DenseSIFT(*sift, **options), DescriptorPCA(width, root=True)]
-
-
-def _histogram_input() -> list[Any]:
-    return _root_sift(36, contrast_threshold=0)
-
-
-def _placed(steps: list[Any], encoder: Any) -> list[Any]:
-    return [*steps, AppendPosition(), encoder, _svm("linear")]
-
-
-# Settings were chosen by cross-validation on training images; docs/methods.md gives the reasons.
-_RECIPES: dict[str, Callable[[], list[Any]]] = {
-    "meda": lambda: [*_histogram_input(), MEDAEncoder(pyramid=(1, 2)), _svm("chi2")],
-    "multi-meda": lambda: [*_histogram_input(), MultiMEDAClassifier(pyramid=(1, 2))],
-    "bow": lambda: [*_histogram_input(), BoWEncoder(500, pyramid=(1, 2)), _svm("chi2")],
-    "gaussian": lambda: [
-        DenseSIFT(4, (3, 5, 8, 12)),
-        GaussianEncoder((1, 2, 4), eps=2.5e-4, scale=512),
-        _svm("linear"),
-    ],
-    "fisher": lambda: [*_root_sift(80), FisherEncoder(256, pyramid=(1, 2)), _svm("linear")],
-    "vlad": lambda: [*_root_sift(80), VLADEncoder(256, pyramid=(1, 2)), _svm("linear")],
-}
-_PARTS_OF_BEST: dict[str, Callable[[], list[Any]]] = {
-    "outline": lambda: _placed(_root_sift(77, 4, (8, 12, 16), contrast_threshold=0), GaussianEncoder((1, 2, 4))),
-    "placed_fisher": lambda: _placed(_root_sift(77), FisherEncoder(256, pyramid=(1, 2))),
-    "placed_vlad": lambda: _placed(_root_sift(77), VLADEncoder(256, pyramid=(1, 2))),
-    "texture": lambda: [*_root_sift(64, 3, (2, 3, 5), contrast_threshold=0), FisherEncoder(256), _svm("linear")],
-    "color": lambda: [DenseColor(), DescriptorPCA(32), FisherEncoder(64, pyramid=(1, (3, 1))), _svm("linear")],
-}
-_FUSIONS = {"fusion": ("meda", "multi-meda", "bow"), "best": ("gaussian", *_PARTS_OF_BEST)}
-METHODS = (*_RECIPES, *_FUSIONS)
+METHODS = tuple(RECIPES)
 DEFAULT_METHOD = "gaussian"
-
-_EXTRACTORS: dict[str, Callable[[], list[Any]]] = {
-    "dog": lambda: [KeypointSIFT()],
-    "harris": lambda: [KeypointSIFT("harris")],
-    "pca-sift": lambda: [PCASIFT()],
-    "given": list,
-}
+_OWN_PARAMS = ("name", "descriptors", "probability", "frozen")
 
 
-def _member(part: str, descriptors: str) -> Any:
-    """A recipe, moved from dense SIFT to other descriptors if asked."""
-    steps = (_RECIPES | _PARTS_OF_BEST)[part]()
-    if descriptors == "dense":
-        return make_pipeline(*steps)
-    drops_pca = descriptors == "pca-sift" or (descriptors == "given" and part == "bow")
-    steps = [step for step in steps[1:] if not (drops_pca and isinstance(step, DescriptorPCA))]
-    changes: dict[str, Any] = {"scale": "auto", "eps": 1e-3}
-    if descriptors == "given":  # they have no positions, need not be histograms, and may differ in variance alone
-        changes |= {"pyramid": (1,), "root": False} | ({"normalize": False} if part == "gaussian" else {})
-    for step in steps:
-        step.set_params(**{name: value for name, value in changes.items() if hasattr(step, name)})
-    return make_pipeline(*_EXTRACTORS[descriptors](), *steps)
+@saved_as("method")
+class Method(Model):
+    """What `make_method` returns.
+
+    Recipes change from one release to the next. `frozen`, a model whose design takes the recipe's place, keeps the
+    method as it was when a file was written.
+    """
+
+    def __init__(
+        self,
+        name: str = DEFAULT_METHOD,
+        *,
+        descriptors: str = "dense",
+        probability: bool = False,
+        frozen: Model | None = None,
+        **settings: object,
+    ) -> None:
+        self.name = name
+        self.descriptors = descriptors
+        self.probability = probability
+        self.frozen = frozen
+        self.settings = settings
+
+    @property
+    def n_jobs(self) -> int | None:  # type: ignore[override]
+        return cast(int | None, self.settings.get("n_jobs"))
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """With `deep`, the settings that were not given are there too, where all the steps agree on their value."""
+        given = {name: getattr(self, name) for name in _OWN_PARAMS} | self.settings
+        if not deep:
+            return given
+        values = self._follow_recipe()[1].values
+        return {name: each[0] for name, each in values.items() if len(set(map(fingerprint, each))) == 1} | given
+
+    def set_params(self, **params: object) -> Self:
+        changed = self._with(params)
+        changed.design()  # refuses wrong names before anything changes
+        vars(self).update(vars(changed))
+        return self
+
+    def _with(self, params: Mapping[str, object]) -> "Method":
+        return Method(**{**self.get_params(deep=False), **params})  # type: ignore[arg-type]
+
+    def takes(self, name: str, value: object) -> bool:
+        """Whether the method has a setting of this name."""
+        if name in _OWN_PARAMS:
+            return True
+        return not self._with({name: value})._follow_recipe()[1].unused()
+
+    def _follow_recipe(self) -> tuple[Design, Settings]:
+        settings = Settings(self.settings)
+        if self.frozen is None:
+            check_choice("method", self.name, METHODS)
+            check_choice("descriptors", self.descriptors, SOURCES)
+            chains, head = RECIPES[self.name](SOURCES[self.descriptors], settings)
+        else:
+            chains, head = self.frozen.design()
+            chains = [settings.apply_to_chain(chain) for chain in chains]
+            head = settings.apply(head)
+        if self.probability not in (True, False):
+            raise ValueError(f"probability must be true or false, not {self.probability!r}")
+        if self.probability and not isinstance(head, CalibratedHead):
+            head = settings.apply(CalibratedHead(head), nested=False)
+        return Design(chains, head), settings
+
+    def design(self) -> Design:
+        design, settings = self._follow_recipe()
+        if unused := settings.unused():
+            names = ", ".join(sorted([*settings.values, "probability"]))
+            raise ValueError(f"this method has no parameter {unused[0]!r}; it has {names}")
+        return design
+
+    def design_for(self, origin: Origin) -> Design:
+        """A store outlives the recipe that wrote it, and still serves that method and those that share its encoder."""
+        today, writer = self.design(), origin.method
+        if _are_alike(today.chains, origin.encoder.chains):
+            return today
+        if not isinstance(writer, Method) or writer.descriptors != self.descriptors or writer.name not in METHODS:
+            return today
+        as_written = self._with({"frozen": writer.frozen})._follow_recipe()[0]
+        if writer.name == self.name:
+            return as_written
+        writer_today = self._with({"name": writer.name, "frozen": None})._follow_recipe()[0]
+        return Design(as_written.chains, today.head) if _are_alike(writer_today.chains, today.chains) else today
+
+    def for_store(self, design: Design) -> "Method":
+        head = design.head.head if isinstance(design.head, CalibratedHead) else design.head
+        frozen = clone(ExplicitModel(design.chains, head))
+        return Method(self.name, descriptors=self.descriptors, probability=self.probability, frozen=frozen)
 
 
-def make_method(name: str = DEFAULT_METHOD, *, descriptors: str = "dense", **settings: Any) -> StagedClassifier:
+def _are_alike(old: Sequence[Chain], new: Sequence[Chain]) -> bool:
+    return first_difference(old, new, ignore=("n_jobs",)) is None
+
+
+def make_method(name: str = DEFAULT_METHOD, *, descriptors: str = "dense", **settings: object) -> Method:
     """An unfitted model.
 
     descriptors: "dense", "dog", "harris" or "pca-sift" for images; "given" for descriptor sets or .npy files
-    settings:    as for `apply_settings`. Several values of `n_bins` are chosen among by cross-validation,
-                 for each concept if multi-label. `probability=True` adds calibrated probabilities.
+    settings:    parameters of the method's steps, such as `C=1`, or `fisherencoder__n_components=64` to pick one step.
+                 Several values of `n_bins` or `C` are chosen among by cross-validation, for each concept if
+                 multi-label. `probability=True` adds calibrated probabilities.
     """
-    check_choice("method", name, METHODS)
-    check_choice("descriptors", descriptors, ("dense", *_EXTRACTORS))
-    parts = ("gaussian", "fisher", "vlad") if name == "best" and descriptors != "dense" else _FUSIONS.get(name, [name])
-    members = {part.replace("-", "_"): _member(part, descriptors) for part in parts}
-    weights = "overall"
-    lettered = [part for part, member in members.items() if has_setting(member, "n_bins")]
-    if lettered and isinstance(settings.get("n_bins"), list | tuple):
-        letters, weights = settings.pop("n_bins"), "select" if len(members) == 1 else "per_concept"
-        for part, member in [(part, members.pop(part)) for part in lettered]:
-            members |= {f"{part}{count}": apply_settings(clone(member), {"n_bins": count}) for count in letters}
-    return apply_settings(_joined(members, weights), settings)
+    return Method(name, descriptors=descriptors).set_params(**settings)
 
 
-def _joined(members: dict[str, Any], weights: str = "overall") -> StagedClassifier:
-    return ImageClassifier(*members.values()) if len(members) == 1 else LateFusion([*members.items()], weights=weights)
-
-
-def method_on(encoder: EncoderUnion) -> StagedClassifier:
-    """The usual classifier behind each of an encoder's chains."""
-    kernels = ["linear" if isinstance(chain[-1], VectorEncoder) else "chi2" for chain in encoder.chains]
-    pipelines = [make_pipeline(*chain, _svm(kernel)) for chain, kernel in zip(encoder.chains, kernels, strict=True)]
-    return _joined({f"member{i}": clone(pipeline) for i, pipeline in enumerate(pipelines)})
+def method_of(origin: Origin) -> Method:
+    """The method that a store was written for, or else the usual classifier behind each of its encoder's chains."""
+    if isinstance(origin.method, Method):
+        return clone(origin.method)
+    if isinstance(origin.method, Model):
+        return Method("custom", frozen=origin.method)
+    chains = origin.encoder.chains
+    kernels = ["chi2" if isinstance(thawed(chain[-1]), MEDAEncoder | BoWEncoder) else "linear" for chain in chains]
+    members = [Design([chain], ClassifierHead(svm(kernel), 1)) for chain, kernel in zip(chains, kernels, strict=True)]
+    return Method("custom", frozen=ExplicitModel(*fused(Settings({}), members)))

@@ -1,42 +1,57 @@
 """What every classifier here shares: labels, and predictions from one-vs-all scores."""
 
-from typing import Any, Self
+import contextlib
+from abc import ABC, abstractmethod
+from typing import Protocol, Self, TypeAlias, runtime_checkable
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from fastmeda._core import settings
-from fastmeda._core.checks import Array
-from fastmeda._core.model_file import is_fitted_name
 from fastmeda._core.parallel import library_threads, thread_count
+from fastmeda._core.settings import configure
+from fastmeda._core.types import Array
 from fastmeda.descriptors.sequence import DescriptorSequence
-from fastmeda.io.datasets import Dataset
-from fastmeda.io.store import FeatureStore
-from fastmeda.svm.targets import Targets, winning_codes
+from fastmeda.formats.state import Estimator, State
+from fastmeda.tasks.base import Task
+from fastmeda.tasks.labels import read_task, task_without_samples
 
 
-def read_targets(X: Any, y: Any, concepts: Any = None, classes: Any = None) -> Targets:
-    """A store's or a data set's own labels serve when y is None."""
-    if y is None and isinstance(X, FeatureStore | Dataset):
-        y, concepts = X.labels, X.concepts
-    targets = Targets.of(y, concepts, classes)
-    if len(targets) != len(X):
-        raise ValueError(f"X and y have inconsistent numbers of samples: {len(X)} and {len(targets)}")
-    return targets
+@runtime_checkable
+class StoredSignatures(Protocol):
+    """A feature store, as far as a solver needs to know."""
+
+    signatures: Array
+    encoder_id: str
+
+    def require_encoder(self, encoder_id: str) -> None: ...
+
+    def __len__(self) -> int: ...
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+Signatures: TypeAlias = ArrayLike | StoredSignatures
+
+
+class Classifier(ClassifierMixin, Estimator, ABC):
     """y is a vector of labels, or a 0/1 matrix with a column for each concept and NaN for not judged."""
 
     n_jobs: int | None
 
-    def _scores(self, X: Any) -> Array:
+    @abstractmethod
+    def _scores(self, X: object) -> Array:
         """(n, problems)"""
-        raise NotImplementedError
 
-    def __sklearn_tags__(self) -> Any:
+    def saved_state(self) -> State:
+        state: State = {"classes_": (None,), "multilabel_": bool}
+        if hasattr(self, "n_features_in_"):  # scikit-learn records these for tables
+            state["n_features_in_"] = int
+        if hasattr(self, "feature_names_in_"):
+            state["feature_names_in_"] = (self.n_features_in_,)
+        return state
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
@@ -44,72 +59,73 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    def _start_fit(self) -> None:
-        for name in [name for name in vars(self) if is_fitted_name(name)]:
-            delattr(self, name)
-
-    def _finish_fit(self, targets: Targets) -> Self:
-        self.classes_, self.multilabel_ = targets.classes, targets.multilabel
-        return self
-
-    def _threads(self) -> Any:
-        return settings.configure(threads=thread_count(self.n_jobs))
-
-    def decision_function(self, X: Any) -> Array:
-        """(n, classes), or (n,) for the second of two classes. Higher means more likely."""
+    @property
+    def task(self) -> Task:
+        """How this classifier's scores are read."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
-        with self._threads():
-            scores = self._scores(X)
-        return scores[:, 0] if len(self.classes_) == 2 and not self.multilabel_ else scores
+        return task_without_samples(self.classes_, self.multilabel_)
 
-    def predict(self, X: Any) -> Array:
+    def _keep_task(self, task: Task) -> Self:
+        self.classes_ = task.classes
+        self.multilabel_ = task.multilabel
+        return self
+
+    def _threads(self) -> contextlib.AbstractContextManager[None]:
+        return configure(threads=thread_count(self.n_jobs))
+
+    def decision_function(self, X: object) -> Array:
+        """(n, classes), or (n,) for the second of two classes. Higher means more likely."""
+        with self._threads():
+            return self.task.decision_values(self._scores(X))
+
+    def predict(self, X: object) -> Array:
         """Labels, or for multi-label data a 0/1 matrix."""
-        scores = self.decision_function(X)
-        if self.multilabel_:
-            return (scores > 0).astype(int)
-        return self.classes_[winning_codes(np.c_[scores])]
+        with self._threads():
+            return self.task.decide(self._scores(X))
 
 
 class SignatureClassifier(Classifier):
     """Takes a matrix, a memory map or a feature store, and never copies it whole."""
 
-    @property
-    def _is_given_a_gram_matrix(self) -> bool:
-        return getattr(self, "kernel", None) == "precomputed"
-
-    def _fit(self, X: Array, targets: Targets, folds: Array | None) -> Array | None:
+    @abstractmethod
+    def _fit(self, X: Array, task: Task, folds: Array | None) -> Array | None:
         """Fit on everything. Given folds, also return each sample's scores from a fit without its fold."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _decide(self, X: Array) -> Array:
-        raise NotImplementedError
+        """Scores (n, problems) of a checked matrix."""
 
-    def _matrix(self, X: Any, reset: bool) -> Array:
-        if isinstance(X, FeatureStore):
+    def saved_state(self) -> State:
+        return super().saved_state() | ({"encoder_id_": str} if hasattr(self, "encoder_id_") else {})
+
+    def _matrix(self, X: object, reset: bool) -> Array:
+        if isinstance(X, StoredSignatures):
             if reset:
                 self.encoder_id_ = X.encoder_id
             X.require_encoder(getattr(self, "encoder_id_", X.encoder_id))
             X = X.signatures
         if isinstance(X, DescriptorSequence):
             raise ValueError("X holds descriptor sets; put an encoder before this classifier")
-        # Kernels refuse NaN as they read, which saves a pass over the data.
-        return validate_data(self, X, reset=reset, ensure_all_finite=self._is_given_a_gram_matrix and not reset)
+        return validate_data(self, X, reset=reset, ensure_all_finite=False)  # kernels refuse NaN as they read
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self.fit_out_of_fold(X, y, None)
+    def fit(self, X: Signatures, y: object = None) -> Self:
+        self._forget_fit()
+        matrix = self._matrix(X, reset=True)
+        self._fit_checked(matrix, read_task(X if isinstance(X, StoredSignatures) else matrix, y), None)
         return self
 
-    def fit_out_of_fold(self, X: Any, y: Any, folds: Array | None) -> Any:
-        """Fit, and return scores (n, problems) for each sample from a model that did not see its fold."""
-        self._start_fit()
-        matrix = self._matrix(X, reset=True)
-        targets = read_targets(X if isinstance(X, FeatureStore) else matrix, y)
-        with self._threads(), library_threads(thread_count()):
-            scores = self._fit(matrix, targets, folds)
-        self._finish_fit(targets)
-        return scores
+    def fit_task(self, X: object, task: Task, folds: Array | None = None) -> Array | None:
+        """Fit. Given folds, return scores (n, problems) for each sample from a fit that did not see its fold."""
+        self._forget_fit()
+        return self._fit_checked(self._matrix(X, reset=True), task, folds)
 
-    def _scores(self, X: Any) -> Array:
+    def _fit_checked(self, matrix: Array, task: Task, folds: Array | None) -> Array | None:
+        with self._threads(), library_threads(thread_count()):
+            held_out = self._fit(matrix, task, folds)
+        self._keep_task(task)
+        return held_out
+
+    def _scores(self, X: object) -> Array:
         with library_threads(thread_count()):
             return self._decide(self._matrix(X, reset=False))

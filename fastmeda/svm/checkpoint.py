@@ -2,27 +2,26 @@
 
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from fastmeda._core import settings
-from fastmeda._core.checks import Array
 from fastmeda._core.files import atomic_file
-from fastmeda._core.model_file import fingerprint
 from fastmeda._core.progress import log
-from fastmeda.svm.sgd import Plan, State
+from fastmeda._core.types import Array
+from fastmeda.formats.state import fingerprint
+from fastmeda.svm.sgd import Iterate, Plan
 
 
 class Checkpoint:
-    def __init__(self, plan: Plan, *inputs: Any) -> None:
+    def __init__(self, plan: Plan, *inputs: object) -> None:
         folder, self._path = settings.current().work_dir, None
         if folder is not None:
             probes = np.asarray(plan.data.array[plan.rows[:: 1 + len(plan.rows) // 32]])
             name = fingerprint([plan.rows, plan.moments, plan.paper, plan.shuffle, plan.seed, probes, *inputs])
             self._path = Path(folder, f"pegasos-{name[:24]}.npz")
 
-    def restore(self, fresh: State) -> tuple[State, list[Array]]:
+    def restore(self, fresh: Iterate) -> tuple[Iterate, list[Array]]:
         """The saved state and a record for each finished epoch, or else a fresh start."""
         if self._path is None or not self._path.exists():
             return fresh, []
@@ -33,9 +32,9 @@ class Checkpoint:
             raise ValueError(f"the checkpoint {self._path} is damaged; delete it to start again") from error
         history = list(fields.pop("history"))
         log.info("Resuming Pegasos after epoch %d", len(history))
-        return State(**fields), history
+        return Iterate(**fields), history
 
-    def save(self, state: State, history: list[Array]) -> None:
+    def save(self, state: Iterate, history: list[Array]) -> None:
         if self._path is not None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_file(self._path) as file:

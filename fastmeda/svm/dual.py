@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastmeda import _native
-from fastmeda._core.checks import Array
 from fastmeda._core.parallel import thread_count
+from fastmeda._core.types import Array
 
 _ENTRIES_PER_CALL = 4e8  # a fraction of a second, so that Ctrl-C is answered
 

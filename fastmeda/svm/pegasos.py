@@ -1,21 +1,24 @@
 """Linear one-vs-all SVMs by Pegasos, on data of any size."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastmeda._core.checks import Array, check_candidates, check_choice, check_count, draw_seed, working_dtype
+from fastmeda._core.checks import check_candidates, check_choice, check_count, draw_seed, working_dtype
 from fastmeda._core.cluster import run_tasks, worker_count
 from fastmeda._core.limits import require_memory
 from fastmeda._core.mapped import ByReference
-from fastmeda._core.model_file import saved_as
 from fastmeda._core.progress import with_progress
+from fastmeda._core.types import Array, Candidates, Seed
+from fastmeda.formats.state import State, saved_as
 from fastmeda.kernels.dot import linear_scores
-from fastmeda.svm.base import SignatureClassifier, read_targets
+from fastmeda.svm.base import SignatureClassifier, Signatures, StoredSignatures
 from fastmeda.svm.checkpoint import Checkpoint
-from fastmeda.svm.sgd import Plan, State, run_epoch, standardization
-from fastmeda.svm.targets import Targets
+from fastmeda.svm.sgd import Iterate, Plan, run_epoch, standardization
+from fastmeda.tasks.base import ClassWeight, Task
+from fastmeda.tasks.labels import read_task
 
 
 @saved_as("pegasos-svc")
@@ -36,15 +39,15 @@ class PegasosSVC(SignatureClassifier):
 
     def __init__(
         self,
-        alpha: Any = "auto",
+        alpha: str | Candidates = "auto",
         n_epochs: int = 10,
         *,
         rule: str = "averaged",
         shuffle: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         cv: int = 5,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.alpha = alpha
         self.n_epochs = n_epochs
@@ -55,12 +58,17 @@ class PegasosSVC(SignatureClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    def saved_state(self) -> State:
+        problems, width = self.task.n_problems, self.n_features_in_
+        model: State = {"coef_": (problems, width), "intercept_": (problems,), "objective_": (None,)}
+        progress: State = {"alpha_": float, "centre_": (width,), "gain_": float, "t_": int}
+        sweep: State = {"validation_scores_": (None, None)} if hasattr(self, "validation_scores_") else {}
+        return super().saved_state() | model | progress | sweep
+
     def _alphas(self, automatic: float) -> list[float]:
-        return (
-            [automatic]
-            if isinstance(self.alpha, str) and self.alpha == "auto"
-            else check_candidates("alpha", self.alpha)
-        )
+        if isinstance(self.alpha, str) and self.alpha == "auto":
+            return [automatic]
+        return check_candidates("alpha", self.alpha)
 
     def _plan(self, X: Array, rows: Array, n_problems: int, scaling: tuple[Array, float] | None = None) -> Plan:
         check_choice("rule", self.rule, ("averaged", "paper"))
@@ -72,10 +80,12 @@ class PegasosSVC(SignatureClassifier):
         seed = draw_seed(self.random_state)
         return Plan(ByReference(X), rows, centre, gain, n_problems, paper, bool(self.shuffle), seed, moments)
 
-    def _train(self, plan: Plan, costs: Array, alphas: Array, record: Callable[[State], Any]) -> tuple[State, Array]:
+    def _train(
+        self, plan: Plan, costs: Array, alphas: Array, record: Callable[[Iterate], ArrayLike]
+    ) -> tuple[Iterate, Array]:
         """All the epochs, from the last checkpoint if there is one. Returns a record of each."""
         epochs, checkpoint = check_count("n_epochs", self.n_epochs), Checkpoint(plan, costs, alphas, self.n_epochs)
-        state, history = checkpoint.restore(State.zero(alphas, plan.centre))
+        state, history = checkpoint.restore(Iterate.zero(alphas, plan.centre))
         for _ in with_progress([[epoch] for epoch in range(len(history), epochs)], epochs, "Pegasos", "epoch"):
             state = _spread_epoch(plan, state, costs)
             history.append(record(state))
@@ -84,27 +94,27 @@ class PegasosSVC(SignatureClassifier):
         checkpoint.discard()
         return state, np.array(history)
 
-    def _fit_rows(self, X: Array, costs: Array, rows: Array) -> tuple[Plan, State, Array]:
+    def _fit_rows(self, X: Array, costs: Array, rows: Array) -> tuple[Plan, Iterate, Array]:
         plan = self._plan(X, rows, costs.shape[1])
         return plan, *self._train(
             plan, costs[rows], np.full(costs.shape[1], self.alpha_), lambda s: s.objectives.mean()
         )
 
-    def _sweep(self, X: Array, targets: Targets, costs: Array, alphas: list[float]) -> Array:
-        held = targets.folds(self.cv, self.random_state) == 0
+    def _sweep(self, X: Array, task: Task, costs: Array, alphas: list[float]) -> Array:
+        held = task.folds(self.cv, self.random_state) == 0
         plan = self._plan(X, np.flatnonzero(~held), len(alphas) * costs.shape[1])
 
-        def validate(state: State) -> list[float]:
+        def validate(state: Iterate) -> list[float]:
             scores = linear_scores(X, *state.on_raw_features(plan), np.flatnonzero(held))
-            return [targets.take(held).quality(part).mean() for part in np.hsplit(scores, len(alphas))]
+            return [task.take(held).quality(part).mean() for part in np.hsplit(scores, len(alphas))]
 
         return self._train(plan, np.tile(costs[~held], len(alphas)), np.repeat(alphas, costs.shape[1]), validate)[1].T
 
-    def _fit(self, X: Array, targets: Targets, folds: Array | None) -> Array | None:
-        alphas, costs, scores = self._alphas(0.25 / len(X)), targets.costs(self.class_weight), None
+    def _fit(self, X: Array, task: Task, folds: Array | None) -> Array | None:
+        alphas, costs, scores = self._alphas(0.25 / len(X)), task.costs(self.class_weight), None
         self.alpha_ = alphas[0]
         if len(alphas) > 1:
-            self.validation_scores_ = self._sweep(X, targets, costs, alphas)
+            self.validation_scores_ = self._sweep(X, task, costs, alphas)
             self.alpha_ = alphas[self.validation_scores_[:, -1].argmax()]
         if folds is not None:
             scores = np.empty(costs.shape)
@@ -113,14 +123,14 @@ class PegasosSVC(SignatureClassifier):
                 scores[held] = linear_scores(X, *state.on_raw_features(plan), np.flatnonzero(held))
         plan, state, self.objective_ = self._fit_rows(X, costs, np.arange(len(X)))
         self._keep(plan, state)
-        self._state: State | None = None
+        self._state: Iterate | None = None
         return scores
 
-    def _keep(self, plan: Plan, state: State) -> None:
+    def _keep(self, plan: Plan, state: Iterate) -> None:
         self.coef_, self.intercept_ = state.on_raw_features(plan)
         self.centre_, self.gain_, self.t_ = plan.centre, plan.gain, state.t
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(self, X: Signatures, y: object = None, classes: ArrayLike | None = None) -> Self:
         """One pass over a batch. The first batch fixes the centring and scaling, and needs every class or `classes`."""
         first, (alpha, *others) = not self.__sklearn_is_fitted__(), self._alphas(1e-5)
         if self.class_weight == "balanced" or (others and first):
@@ -128,9 +138,11 @@ class PegasosSVC(SignatureClassifier):
         matrix = self._matrix(X, reset=first)
         if not first and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as on the last call to partial_fit")
-        targets = read_targets(X if y is None else matrix, y, classes=classes if first else self.classes_)
-        costs = targets.costs(self.class_weight)
-        if not first and (costs.shape[1], targets.multilabel) != (len(self.coef_), self.multilabel_):
+        task = read_task(
+            X if isinstance(X, StoredSignatures) else matrix, y, classes=classes if first else self.classes_
+        )
+        costs = task.costs(self.class_weight)
+        if not first and (costs.shape[1], task.multilabel) != (len(self.coef_), self.multilabel_):
             raise ValueError("y has other classes or concepts than on the last call to partial_fit")
         with self._threads():
             plan = self._plan(
@@ -138,17 +150,17 @@ class PegasosSVC(SignatureClassifier):
             )
             if first:
                 self.alpha_, self.objective_ = alpha, np.empty(0)
-            state = State.zero(np.full(costs.shape[1], alpha), plan.centre) if first else self._resumed_state()
+            state = Iterate.zero(np.full(costs.shape[1], alpha), plan.centre) if first else self._resumed_state()
             self._state = _spread_epoch(plan, state, costs)
         self.objective_ = np.append(self.objective_, self._state.objectives.mean())
         self._keep(plan, self._state)
-        return self._finish_fit(targets) if first else self
+        return self._keep_task(task) if first else self
 
-    def _resumed_state(self) -> State:
+    def _resumed_state(self) -> Iterate:
         """`fit` and model files keep only the model, which then serves as the current iterate."""
         state = getattr(self, "_state", None)
         if state is None:
-            state = State.zero(np.full(len(self.coef_), self.alpha_), self.centre_)
+            state = Iterate.zero(np.full(len(self.coef_), self.alpha_), self.centre_)
             state.t, state.weights[:, : len(self.centre_)] = self.t_, self.coef_ / self.gain_
             state.sums[:] = state.weights * (1 + self.alpha_ * self.t_)
             state.biases[:] = state.intercepts[:] = self.intercept_ + self.coef_ @ self.centre_
@@ -158,7 +170,7 @@ class PegasosSVC(SignatureClassifier):
         return linear_scores(X, self.coef_, self.intercept_)
 
 
-def _spread_epoch(plan: Plan, state: State, costs: Array) -> State:
+def _spread_epoch(plan: Plan, state: Iterate, costs: Array) -> Iterate:
     groups = min(worker_count(), costs.shape[1])
     tasks = zip(state.split(groups), np.array_split(costs, groups, axis=1), strict=True)
-    return State.join(list(run_tasks(run_epoch, plan, tasks)))
+    return Iterate.join(list(run_tasks(run_epoch, plan, tasks)))

@@ -1,16 +1,16 @@
 """The Pegasos state of a group of problems, and one pass of it over the data."""
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, as_real, has_plain_rows, not_finite
+from fastmeda._core.checks import as_real, has_plain_rows, not_finite
 from fastmeda._core.limits import batches
 from fastmeda._core.mapped import ByReference, read_ahead
 from fastmeda._core.parallel import thread_count
+from fastmeda._core.types import Array
 
 CHUNK_BYTES = 2**28
 RUN_BYTES = 2**17  # disks read runs of this size about as fast as they read in order
@@ -22,7 +22,7 @@ def readable_rows(X: Array, rows: Array) -> tuple[Array, Array]:
     return (X, rows) if has_plain_rows(X) else (as_real(X[rows]), np.arange(len(rows)))
 
 
-def standardization(X: Array, rows: Array, dtype: Any) -> tuple[Array, float]:
+def standardization(X: Array, rows: Array, dtype: np.dtype) -> tuple[Array, float]:
     """The mean of X[rows], and the gain that gives the centred rows a mean square norm of 1."""
     anchor, (sums, squares) = np.array(X[rows[0]], dtype), np.zeros((2, X.shape[1]))
     for batch in batches(len(rows), 4 * X.shape[1]):
@@ -55,7 +55,7 @@ class Plan:
         """
         n, row_bytes = len(self.rows), 4 * len(self.centre)
         run, random = -(-RUN_BYTES // row_bytes), np.random.default_rng([self.seed, t])
-        mix: Any = random.permutation if self.shuffle else np.asarray
+        mix: Callable[[Array], Array] = random.permutation if self.shuffle else np.asarray
         chunks = []
         for starts in np.array_split(mix(np.arange(0, n, run)), min(-(-n // run), -(-n * row_bytes // CHUNK_BYTES))):
             places = (starts[:, None] + np.arange(min(run, n))).ravel()
@@ -73,7 +73,7 @@ class Plan:
 
 
 @dataclasses.dataclass
-class State:
+class Iterate:
     t: int
     alphas: Array  # (problems,)
     sums: Array  # (problems, width padded to 16): w_t (1 + alpha t)
@@ -83,19 +83,19 @@ class State:
     objectives: Array
 
     @classmethod
-    def zero(cls, alphas: Array, centre: Array) -> "State":
+    def zero(cls, alphas: Array, centre: Array) -> "Iterate":
         both = _native.for_dtype(centre.dtype).aligned_zeros(2 * len(alphas), -(-len(centre) // 16) * 16)
         sums, weights = both[: len(alphas)], both[len(alphas) :]
         return cls(0, alphas, sums, np.zeros(len(alphas)), weights, np.zeros(len(alphas)), np.zeros(len(alphas)))
 
-    def split(self, groups: int) -> list["State"]:
+    def split(self, groups: int) -> list["Iterate"]:
         if groups == 1:
             return [self]
         parts = (np.array_split(array, groups) for array in self._arrays())
-        return [State(self.t, *arrays) for arrays in zip(*parts, strict=True)]
+        return [Iterate(self.t, *arrays) for arrays in zip(*parts, strict=True)]
 
     @classmethod
-    def join(cls, states: list["State"]) -> "State":
+    def join(cls, states: list["Iterate"]) -> "Iterate":
         if len(states) == 1:
             return states[0]
         arrays = map(np.concatenate, zip(*(state._arrays() for state in states), strict=True))
@@ -109,9 +109,9 @@ class State:
         return coef, self.intercepts - np.einsum("ij,j->i", coef, plan.centre, dtype=np.float64)
 
 
-def run_epoch(plan: Plan, task: tuple[State, Array]) -> State:
+def run_epoch(plan: Plan, group: tuple[Iterate, Array]) -> Iterate:
     """One pass, given the state and the signed costs (rows, problems)."""
-    (state, costs), dtype = task, plan.centre.dtype
+    (state, costs), dtype = group, plan.centre.dtype
     kernels, threads, losses = _native.for_dtype(dtype), thread_count(), np.zeros(len(state.alphas))
     block_size = 48 if plan.n_problems >= 48 else 24 if plan.n_problems >= 12 else 6
     for places in plan.rounds(state.t):

@@ -6,11 +6,11 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from fastmeda._core.model_file import VERSION
 from PIL import Image
 from sklearn.pipeline import make_pipeline
 
 import fastmeda as fm
-from fastmeda._core.model_file import VERSION
 from tests.samples import CLASSES, stripes
 
 folder = Path(__file__).parent / f"v{VERSION}"

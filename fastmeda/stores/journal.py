@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fastmeda._core.checks import Array
 from fastmeda._core.files import npy_header, sync
+from fastmeda._core.types import Array
 
 Key = tuple[str, int, int, int]  # a file's absolute path, size, and times of modification and change
 
@@ -23,7 +23,7 @@ def file_key(path: str) -> Key:
 
 
 class RowJournal:
-    def __init__(self, folder: Path, length: int, dtype: np.dtype[np.floating]) -> None:
+    def __init__(self, folder: Path, length: int, dtype: np.dtype) -> None:
         self.rows_path, self.log_path = self.files(folder)
         self._length, self.dtype = length, dtype
         self._offset, self._row_bytes = len(npy_header((0, length), dtype)), length * dtype.itemsize

@@ -1,0 +1,1 @@
+"""Feature stores: signatures on disk, with their files, labels and encoder."""

@@ -1,0 +1,1 @@
+"""What is to be predicted: labels, groups, the shapes of scores, decisions and measures."""

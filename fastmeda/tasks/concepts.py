@@ -1,0 +1,54 @@
+"""Tasks in which a sample may show any number of concepts."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmeda import metrics
+from fastmeda._core.progress import log
+from fastmeda._core.types import Array
+from fastmeda.tasks.base import ClassWeight, Measures, Task
+
+
+class ConceptTask(Task):
+    multilabel = True
+
+    def plain(self) -> Array:
+        present = self.signs > 0
+        return present.astype(int) if self.signs.all() else np.where(self.signs, present, np.nan)
+
+    def strata(self) -> Array:
+        return np.unique(self.signs, axis=0, return_inverse=True)[1].ravel()
+
+    def _class_weights(self, class_weight: ClassWeight) -> Array:
+        """The weights are those of 0 (absent) and 1 (present)."""
+        counts = np.array([(self.signs == side).sum(axis=0) for side in (-1, 1)])
+        absent, present = self._weights_of([0, 1], counts, class_weight)
+        return np.where(self.signs > 0, present, absent)
+
+    def decide(self, scores: Array) -> Array:
+        return (scores > 0).astype(int)
+
+    def quality(self, scores: Array) -> Array:
+        """Each concept's average precision, or 0 if it has no positive example."""
+        return np.nan_to_num(metrics.concept_average_precisions(self.plain(), scores))
+
+    def _aligned(self, labels: Array, concepts: Sequence[str] | None) -> Array:
+        unnamed = concepts is None or self.classes.dtype.kind in "iu"
+        if unnamed and labels.shape[1] == self.n_problems:
+            log.warning("The concepts have no names on one side, so they are matched by position")
+            return labels
+        columns = list(concepts or ())
+        if missing := [name for name in self.names if name not in columns]:
+            raise ValueError(f"the data has no column for the model's concept {missing[0]!r}")
+        return labels[:, [columns.index(name) for name in self.names]]
+
+    def measure(self, truth: Array, class_scores: Array) -> Measures:
+        precisions = metrics.concept_average_precisions(truth, class_scores).tolist()
+        per_class = {name: value for name, value in zip(self.names, precisions, strict=True) if not math.isnan(value)}
+        overall = {
+            "map": metrics.mean_average_precision(truth, class_scores),
+            "interpolated_map": metrics.mean_average_precision(truth, class_scores, interpolated=True),
+        }
+        return Measures(overall, per_class, [name for name in self.names if name not in per_class])
