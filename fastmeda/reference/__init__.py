@@ -9,10 +9,11 @@ from fastmeda.reference.kernels import (
     joint_histogram,
     multi_meda_kernel,
 )
-from fastmeda.reference.svm import dual_objective, pegasos, svm_dual
+from fastmeda.reference.svm import averaged_pegasos, dual_objective, pegasos, svm_dual
 
 __all__ = [
     "additive_chi2_kernel",
+    "averaged_pegasos",
     "bag_of_words",
     "chi2_kernel",
     "dense_color",

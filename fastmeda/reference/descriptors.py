@@ -1,22 +1,24 @@
 """Oracles for descriptors. Images are floats with white at 1."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 EPSILON = float(np.finfo(np.float32).eps)
 
 
-def _filter(image: Any, taps: Any) -> Any:
+def _filter(image: np.ndarray, taps: np.ndarray) -> np.ndarray:
     """Along both image axes, repeating the border."""
     for axis in (0, 1):
         places = np.arange(image.shape[axis])
-        image = sum(tap * image.take(places + i - len(taps) // 2, axis, mode="clip") for i, tap in enumerate(taps))
+        shifted = [image.take(places + i - len(taps) // 2, axis, mode="clip") for i in range(len(taps))]
+        image = np.tensordot(taps, shifted, 1)
     return image
 
 
-def _bin_values(plane: Any, size: int, step: int, largest: int) -> Iterator[tuple[Any, tuple[float, float]]]:
+def _bin_values(
+    plane: np.ndarray, size: int, step: int, largest: int
+) -> Iterator[tuple[np.ndarray, tuple[float, float]]]:
     """The 4x4 samples of `plane` under each patch of the grid, and the patch's centre."""
     offset = 3 * (largest - size) // 2
     for y in range(offset, plane.shape[0] - 3 * size, step):
@@ -25,8 +27,8 @@ def _bin_values(plane: Any, size: int, step: int, largest: int) -> Iterator[tupl
 
 
 def dense_sift(
-    image: Any, step: int = 4, sizes: Sequence[int] = (4, 6, 8, 10), contrast_threshold: float = 0.005
-) -> tuple[Any, Any]:
+    image: np.ndarray, step: int = 4, sizes: Sequence[int] = (4, 6, 8, 10), contrast_threshold: float = 0.005
+) -> tuple[np.ndarray, np.ndarray]:
     """uint8 descriptors (m, 128) and their centres (m, 2)."""
     values, centres = [], []
     for size in (size for size in sizes if min(image.shape) > 3 * size):
@@ -49,7 +51,7 @@ def dense_sift(
     return np.array(values).reshape(-1, 128).astype(np.uint8), np.array(centres).reshape(-1, 2)
 
 
-def dense_color(image: Any, step: int = 4, sizes: Sequence[int] = (6,)) -> Any:
+def dense_color(image: np.ndarray, step: int = 4, sizes: Sequence[int] = (6,)) -> np.ndarray:
     values = []
     for size in sizes:
         mean, square = (_filter(np.asarray(image, float) ** power, np.full(size, 1 / size)) for power in (1, 2))
@@ -58,12 +60,12 @@ def dense_color(image: Any, step: int = 4, sizes: Sequence[int] = (6,)) -> Any:
     return np.array(values).reshape(-1, 96)
 
 
-def root_sift(values: Any) -> Any:
+def root_sift(values: np.ndarray) -> np.ndarray:
     x = np.asarray(values, float)
     return np.sign(x) * np.sqrt(abs(x) / np.maximum(abs(x).sum(axis=1, keepdims=True), 1e-300))
 
 
-def pca(values: Any, n_components: int) -> tuple[Any, Any]:
+def pca(values: np.ndarray, n_components: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and the leading axes as rows, each up to its sign."""
     x = np.asarray(values, float)
     return x.mean(axis=0), np.linalg.svd(x - x.mean(axis=0), full_matrices=False)[2][:n_components]
