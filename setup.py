@@ -40,7 +40,7 @@ def kernel_module(bits: int, level: str) -> Extension:
         f"fastmeda._native.{name}",
         [str(stub)],
         include_dirs=[str(NATIVE)],
-        depends=[str(NATIVE / "vector.h")],
+        depends=[str(header) for header in sorted(NATIVE.glob("*.h"))],
         define_macros=[("FASTMEDA_BITS", str(bits))],
         extra_compile_args=FLAGS + LEVELS[level] + os.environ.get("FASTMEDA_CFLAGS", "").split(),
     )

@@ -1,6 +1,8 @@
 # Kernels written over `real`, and built for both precisions.
 include "vector.pxi"
-include "memory.pxi"
+include "scratch.pxi"
+include "rows.pxi"
+include "ranges.pxi"
 include "matrix.pxi"
 include "meda.pxi"
 include "gram.pxi"

@@ -10,17 +10,20 @@ cpdef enum GramKind:
 
 cdef enum:
     GRAM_ROWS = 6
-    GRAM_TILE = 12
-    HARMONIC_BLOCK = 64
+    GRAM_TILE = 2 * GRAM_ROWS
 
 
 cdef struct Gram:
     GramKind kind
     index width, depth, n_bins, order  # depth is the width in whole steps of the loop
-    index packed                       # values for each histogram: `depth`, or more for the harmonic form
-    real gain                          # a power of two that brings the largest value near 2^30
+    real gain                          # a power of two that keeps sums and cubes of the values in range
     real interaction, factor           # the result is multiplied by `factor`
     bint exponentiate
+
+
+cdef struct GramWork:
+    real* panel  # (depth, 2 * LANES): histograms as columns
+    vreal* tile  # (order + 1, GRAM_TILE): the results, and for ORDER the lower levels after them
 
 
 cdef void normalize_marginal(const Gram* g, real* marginal) noexcept nogil:
@@ -41,26 +44,8 @@ cdef void normalize_marginal(const Gram* g, real* marginal) noexcept nogil:
             v_store(marginal + b * step, v_load(marginal + b * step) * factor)
 
 
-cdef void pack_harmonic(const Gram* g, real* panel) noexcept nogil:
-    """After the values come blocks of their reciprocals, each followed by its values' sum, and then the whole sum."""
-    cdef index step = 2 * LANES, lane, j
-    cdef real* out
-    cdef vreal x, part, total, least = v_splat(1e-9 if sizeof(real) == 4 else 1e-60)  # four reciprocals are multiplied
-    for lane in range(2):
-        out = panel + g.depth * step + lane * LANES
-        part = total = v_splat(0)
-        for j in range(g.depth):
-            x = v_load(panel + j * step + lane * LANES)
-            v_store(out, v_splat(1) / v_max(x, least))
-            part, out = part + x, out + step
-            if (j + 1) % HARMONIC_BLOCK == 0:
-                v_store(out, part)
-                part, total, out = v_splat(0), total + part, out + step
-        v_store(out, total)
-
-
 cdef void pack_panel(const Gram* g, const real* rows, index stride, index count, real* panel) noexcept nogil:
-    cdef index j, _, step = 2 * LANES
+    cdef index j, step = 2 * LANES
     if count < step or g.depth > g.width:
         memset(panel, 0, g.depth * step * sizeof(real))
     transpose(rows, stride, panel, step, count, g.width)
@@ -68,8 +53,6 @@ cdef void pack_panel(const Gram* g, const real* rows, index stride, index count,
         # The tiny offset turns 0/0 into 0 and is lost in the rounding of any other value.
         for j from 0 <= j < g.depth * step by LANES:
             v_store(panel + j, v_load(panel + j) * v_splat(g.gain) + v_splat(1e-15 if sizeof(real) == 4 else 1e-90))
-        if g.packed > g.depth:
-            pack_harmonic(g, panel)
     elif g.kind != INTERSECTION:
         for j in range(g.width // g.n_bins):
             normalize_marginal(g, panel + j * g.n_bins * step)
@@ -83,7 +66,7 @@ cdef inline void similarities(
     cdef int t
     for t in range(GRAM_TILE):
         sums[t] = start
-    add_products(sums, x, 1, panel, 2 * LANES, first, first + n_bins, GRAM_ROWS, 2, REALS)
+    add_products(sums, x, 1, panel, 2 * LANES, first, first + n_bins, GRAM_ROWS, 2)
 
 
 cdef void product_form(const Gram* g, const real** x, const real* panel, vreal* tile) noexcept nogil:
@@ -129,7 +112,8 @@ cdef void log_cosine_form(const Gram* g, const real** x, const real* panel, vrea
     cdef index j, k = g.width // g.n_bins
     cdef int t
     for t in range(GRAM_TILE):
-        tile[t], exponents[t] = v_splat(1), zero
+        tile[t] = v_splat(1)
+        exponents[t] = zero
     for j in range(k):
         similarities(sums, zero, x, panel, j * g.n_bins, g.n_bins)
         if (k - j) % 2 == 0:
@@ -167,60 +151,10 @@ cdef inline void additive_form(const Gram* g, const real** x, const real* y, vre
             tile[6 * half + t] = sums[t]
 
 
-cdef inline vreal pair_sum(const real** x, const real* y, int t, index d) noexcept nogil:
-    """x + y in dimension d, for entry t of a tile."""
-    return v_splat(x[t // 2][d]) + v_load(y + (2 * d + t % 2) * LANES)
-
-
-cdef inline void add_four_reciprocals(vreal* sums, const real** x, const real* y, index first) noexcept nogil:
-    """sums (3, 2) += 1 / (x + y) over four dimensions, as one fraction."""
-    cdef vreal above[6]
-    cdef vreal below[6]
-    cdef vreal term
-    cdef int t, d
-    for d in range(4):
-        for t in range(6):
-            term = pair_sum(x, y, t, first + d)
-            above[t] = above[t] * term + below[t] if d else v_splat(1)
-            below[t] = below[t] * term if d else term
-    for t in range(6):
-        sums[t] += above[t] / below[t]
-
-
-cdef void harmonic_form(const Gram* g, const real** x, const real* y, vreal* tile) noexcept nogil:
-    """(x - y)^2 / (x + y) = x + y - 4 / (1/x + 1/y), at half the work. That cancels between near histograms,
-    so distances under 1/128 of the two sums are taken from the direct form."""
-    cdef vreal parts[6]
-    cdef vreal direct[GRAM_TILE]
-    cdef vreal least[GRAM_TILE]
-    cdef index half, first, d
-    cdef unsigned near = 0
-    cdef int t
-    for t in range(GRAM_TILE):
-        tile[t] = v_splat(0)
-    for first from g.depth <= first < g.packed - 1 by HARMONIC_BLOCK + 1:
-        for half in range(2):
-            for t in range(6):
-                parts[t] = v_splat(0)
-            for d in range(0, HARMONIC_BLOCK, 4):
-                for t in range(3):
-                    prefetch(x[3 * half + t] + GRAM_ROWS * g.packed + first + d)
-                add_four_reciprocals(parts, x + 3 * half, y, first + d)
-            for t in range(6):  # subtracting block by block keeps the running sum, and its rounding, small
-                tile[6 * half + t] += pair_sum(x + 3 * half, y, t, first + HARMONIC_BLOCK) - v_splat(4) * parts[t]
-    for t in range(GRAM_TILE):  # the depth is far more than the floor on values can add
-        least[t] = pair_sum(x, y, t, g.packed - 1) * v_splat(1.0 / 128) + v_splat(g.depth)
-        near |= v_greater_mask(least[t], tile[t])
-    if near:
-        additive_form(g, x, y, direct, True)
-        for t in range(GRAM_TILE):
-            tile[t] = v_if_greater(least[t], tile[t], direct[t], tile[t])
-
-
 cdef void sweep_panel(
     const Gram* g,
-    const real* prepared, index rows,  # IN  (rows, packed)
-    const real* panel, index columns,  # IN  (packed, 2 * LANES)
+    const real* prepared, index rows,  # IN  (rows, depth)
+    const real* panel, index columns,  # IN  (depth, 2 * LANES)
     real* out, index out_stride,       # OUT (rows, columns)
     vreal* tile,                       # scratch (order + 1, GRAM_TILE)
 ) noexcept nogil:
@@ -229,7 +163,7 @@ cdef void sweep_panel(
     cdef index i, t
     for i from 0 <= i < rows by GRAM_ROWS:
         for t in range(GRAM_ROWS):
-            x[t] = prepared + min(i + t, rows - 1) * g.packed
+            x[t] = prepared + min(i + t, rows - 1) * g.depth
             prefetch(out + min(i + t, rows - 1) * out_stride)
             prefetch(out + min(i + t, rows - 1) * out_stride + columns - 1)
         if g.kind == PRODUCT:
@@ -238,18 +172,15 @@ cdef void sweep_panel(
             order_form(g, x, panel, tile)
         elif g.kind == LOG_COSINE:
             log_cosine_form(g, x, panel, tile)
-        elif g.packed > g.depth:
-            harmonic_form(g, x, panel, tile)
         elif g.kind == CHI2:
             additive_form(g, x, panel, tile, True)
         else:
             additive_form(g, x, panel, tile, False)
         for t in range(2 * min(<index>GRAM_ROWS, rows - i)):
             value = tile[t] * v_splat(g.factor)
-            v_store_some(
-                out + (i + t // 2) * out_stride + t % 2 * LANES,
-                v_exp(value) if g.exponentiate else value, columns - t % 2 * LANES,
-            )
+            if g.exponentiate:
+                value = v_exp(value)
+            v_store_some(out + (i + t // 2) * out_stride + t % 2 * LANES, value, columns - t % 2 * LANES)
 
 
 def gram_stripe(
@@ -259,34 +190,35 @@ def gram_stripe(
 ):
     """Fill out[first:last]; if symmetric, up to the diagonal, and the mirror image. `first` is a multiple of 32."""
     cdef index width = X.shape[1], step = 2 * LANES, rows = last - first
-    cdef bint harmonic = kind == CHI2 and width >= 256 and min(X.shape[0], Y.shape[0]) >= 32  # it costs more to pack
-    cdef index depth = round_up(width, HARMONIC_BLOCK if harmonic else 2)
-    cdef index packed = 2 * depth + depth // HARMONIC_BLOCK + 1 if harmonic else depth
+    cdef index depth = round_up(width, 2)
     require(Y.shape[1] == width and out.shape[0] == X.shape[0] and out.shape[1] == Y.shape[0])
     require(0 <= first < last <= X.shape[0] and n_bins > 0 and width % n_bins == 0 and order >= 0)
     require(width < 2 or X.strides[1] == Y.strides[1] == sizeof(real))
-    cdef Gram g = Gram(kind, width, depth, n_bins, order, packed, gain, interaction, factor, exponentiate)
+    cdef Gram g = Gram(kind, width, depth, n_bins, order, gain, interaction, factor, exponentiate)
     cdef index columns = last if symmetric else Y.shape[0], stride = out.shape[1]
     cdef index x_stride = X.strides[0] // <index>sizeof(real), y_stride = Y.strides[0] // <index>sizeof(real)
-    cdef index share = (packed * 2 + (order + 1) * GRAM_TILE) * LANES, i, j, count, top
+    cdef index i, j, count, top
     cdef Scratch scratch = Scratch()
-    cdef real[::1] room = np.empty(rows * packed, REAL)  # NumPy asks for huge pages, which fault far less
-    cdef real* prepared = &room[0]
-    cdef real* panels = scratch.reals(threads * share)
-    cdef real* panel
+    cdef real* prepared = scratch.reals(rows * depth)  # the stripe of X, scaled as the panels are
+    cdef GramWork* works = <GramWork*>scratch.take(threads, sizeof(GramWork))
+    for i in range(threads):
+        works[i].panel = scratch.reals(depth * step)
+        works[i].tile = <vreal*>scratch.take((order + 1) * GRAM_TILE, sizeof(vreal))
+    cdef GramWork* work
     cdef unsigned mode
     for i in prange(0, rows, 2 * LANES, nogil=True, num_threads=threads):
-        panel, count = panels + threadid() * share, min(step, rows - i)
-        pack_panel(&g, &X[first + i, 0], x_stride, count, panel)
-        transpose(panel, step, prepared + i * packed, packed, packed, count)
+        work = works + threadid()
+        count = min(step, rows - i)
+        pack_panel(&g, &X[first + i, 0], x_stride, count, work.panel)
+        transpose(work.panel, step, prepared + i * depth, depth, depth, count)
     for j in prange(0, columns, 2 * LANES, nogil=True, num_threads=threads, schedule="dynamic"):
-        panel, count = panels + threadid() * share, min(step, columns - j)
+        work = works + threadid()
+        count = min(step, columns - j)
         top = max(first, j) if symmetric else first
-        pack_panel(&g, &Y[j, 0], y_stride, count, panel)
+        pack_panel(&g, &Y[j, 0], y_stride, count, work.panel)
         mode = flush_subnormals()
         sweep_panel(
-            &g, prepared + (top - first) * packed, last - top, panel, count, &out[top, j], stride,
-            <vreal*>(panel + packed * step),
+            &g, prepared + (top - first) * depth, last - top, work.panel, count, &out[top, j], stride, work.tile
         )
         restore_subnormals(mode)
         top = max(first, j + step)

@@ -10,12 +10,22 @@ cdef enum:
     MOST_TERMS = 192  # beyond this LAPACK is as fast, and float32 rounding nears the tolerance
 
 
+cdef struct LogWork:
+    # Each matrix is (size, padded_stride(size)), for the width in whole vectors.
+    real* powers  # MOST_POWERS matrices: A on entry, and then T_1, T_2, ...
+    real* newer   # the last two terms of Clenshaw's recurrence
+    real* older
+
+
 cdef inline void symmetric_product(
     real alpha, const real* a, const real* b, real beta, const real* start, real* out, index size,
 ) noexcept nogil:
     """out = alpha a b + beta start, for symmetric matrices that commute."""
     cdef index stride = padded_stride(size)
-    multiply(Product(a, stride, 1, b, stride, start, stride, out, stride, size, size, size, alpha, beta, True))
+    multiply(Product(
+        a=a, a_stride=stride, a_step=1, b=b, b_stride=stride, start=start, start_stride=stride,
+        out=out, out_stride=stride, rows=size, columns=size, depth=size, alpha=alpha, beta=beta, lower=True,
+    ))
     mirror_lower(out, stride, size)
 
 
@@ -53,22 +63,24 @@ cdef index series_length(double ratio, double tolerance) noexcept nogil:
     cdef index n = 4
     cdef double power = ratio * ratio * ratio * ratio
     while n <= MOST_TERMS and not 2 * power <= tolerance * n * (1 - ratio):
-        n, power = n + 1, power * ratio
+        n += 1
+        power *= ratio
     return n
 
 
-cdef real* log_one_plus(real* work, index size, double tolerance) noexcept nogil:
-    """`work` holds A, then room for MOST_POWERS + 1 more matrices. Returns NULL if A is too large."""
+cdef real* log_one_plus(const LogWork* work, index size, double tolerance) noexcept nogil:
+    """Returns the matrix of `work` that holds the result, or NULL if A is too large or not finite."""
+    cdef real* powers = work.powers
     cdef index stride = padded_stride(size), area = size * stride, i, j, s, steps, terms
-    cdef real* square = work + area
+    cdef real* square = powers + area
     cdef double series[MOST_TERMS + MOST_POWERS]
     cdef double bound, root, ratio, power = 1
     cdef real shrink
     cdef vreal a
-    symmetric_product(1, work, work, 0, work, square, size)
+    symmetric_product(1, powers, powers, 0, powers, square, size)
     bound = sqrt(frobenius(square, size))  # (sum of eigenvalues^4)^(1/4), close above the largest
     if bound < 1e-3:
-        return NULL if bound != bound else small_log(work, square, size)
+        return small_log(powers, square, size)
     bound *= 1.001
     root = sqrt(1 + bound)
     ratio = (root - 1) / (root + 1)
@@ -88,22 +100,22 @@ cdef real* log_one_plus(real* work, index size, double tolerance) noexcept nogil
 
     shrink = 2 / bound
     for j from 0 <= j < area by LANES:
-        a = v_load(work + j) * v_splat(shrink)
-        v_store(work + j, a)
+        a = v_load(powers + j) * v_splat(shrink)
+        v_store(powers + j, a)
         v_store(square + j, v_load(square + j) * v_splat(2 * shrink * shrink) - v_splat(4) * a)
     for i in range(size):
-        work[i * stride + i] -= 1
+        powers[i * stride + i] -= 1
         square[i * stride + i] += 1
     for i in range(2, s):
-        symmetric_product(2, work, work + (i - 1) * area, -1, work + (i - 2) * area, work + i * area, size)
+        symmetric_product(2, powers, powers + (i - 1) * area, -1, powers + (i - 2) * area, powers + i * area, size)
 
-    cdef real* newer = work + s * area
-    cdef real* older = newer + area
-    combine_powers(work, series + (steps - 1) * s, s, NULL, newer, size)
+    cdef real* newer = work.newer
+    cdef real* older = work.older
+    combine_powers(powers, series + (steps - 1) * s, s, NULL, newer, size)
     mirror_lower(newer, stride, size)
     for j in range(steps - 2, -1, -1):
-        combine_powers(work, series + j * s, s, older if j < steps - 2 else NULL, older, size)
-        symmetric_product(2 if j else 1, work + (s - 1) * area, newer, 1, older, older, size)
+        combine_powers(powers, series + j * s, s, older if j < steps - 2 else NULL, older, size)
+        symmetric_product(2 if j else 1, powers + (s - 1) * area, newer, 1, older, older, size)
         newer, older = older, newer
     return newer
 
@@ -117,16 +129,17 @@ cdef real* small_log(real* a, const real* square, index size) noexcept nogil:
 
 
 cdef bint log_triangle(
-    const real* lower, index lower_stride, index width, double tolerance, real* work, float* out,
+    const real* lower, index lower_stride, index width, double tolerance, const LogWork* work, float* out,
 ) noexcept nogil:
     cdef index size = round_up(width, LANES), stride = padded_stride(size), i, j
+    cdef real* matrix = work.powers
     cdef real* result
-    memset(work, 0, size * stride * sizeof(real))
+    memset(matrix, 0, size * stride * sizeof(real))
     for i in range(width):
-        memcpy(work + i * stride, lower + i * lower_stride, (i + 1) * sizeof(real))
+        memcpy(matrix + i * stride, lower + i * lower_stride, (i + 1) * sizeof(real))
         for j in range(i - i % LANES, i):
-            work[j * stride + i] = lower[i * lower_stride + j]
-    mirror_lower(work, stride, size)
+            matrix[j * stride + i] = lower[i * lower_stride + j]
+    mirror_lower(matrix, stride, size)
     result = log_one_plus(work, size, tolerance)
     if result == NULL:
         return False
@@ -146,10 +159,14 @@ def log_triangles(const real[:, :, :] matrices, float[:, :] out, double toleranc
     cdef index cells = matrices.shape[0], width = matrices.shape[1], size = round_up(width, LANES), c
     require(matrices.shape[2] == width and out.shape[0] == cells and out.shape[1] == width * (width + 1) // 2)
     require(width < 2 or (matrices.strides[2] == sizeof(real) and out.strides[1] == sizeof(float)))
-    threads = min(threads, cells)
-    cdef index share = (MOST_POWERS + 2) * size * padded_stride(size)
+    threads = max(1, min(threads, cells))
+    cdef index area = size * padded_stride(size)
     cdef Scratch scratch = Scratch()
-    cdef real* work = scratch.reals(threads * share)
+    cdef LogWork* works = <LogWork*>scratch.take(threads, sizeof(LogWork))
+    for c in range(threads):
+        works[c].powers = scratch.reals(MOST_POWERS * area)
+        works[c].newer = scratch.reals(area)
+        works[c].older = scratch.reals(area)
     cdef unsigned mode
     done_array = np.empty(cells, np.uint8)
     cdef uint8_t[::1] done = done_array
@@ -157,7 +174,7 @@ def log_triangles(const real[:, :, :] matrices, float[:, :] out, double toleranc
         mode = flush_subnormals()
         done[c] = log_triangle(
             &matrices[c, 0, 0], matrices.strides[1] // <index>sizeof(real), width, tolerance,
-            work + threadid() * share, &out[c, 0],
+            works + threadid(), &out[c, 0],
         )
         restore_subnormals(mode)
     return done_array.view(bool)

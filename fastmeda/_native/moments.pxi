@@ -3,6 +3,14 @@
 
 cdef enum:
     MOMENT_BLOCK = 64
+    ANCHOR_PROBES = 16  # rows whose mean is the point near a tile's mean
+
+
+cdef struct MomentWork:
+    # All are zero beyond the width.
+    real* block   # (MOMENT_BLOCK, stride): descriptors less the anchor
+    real* anchor  # (stride,)
+    real* gaps    # (tiles, stride): tiles' means less their cell's, weighted
 
 
 cdef inline void add_outer_products(
@@ -10,11 +18,14 @@ cdef inline void add_outer_products(
 ) noexcept nogil:
     """The lower triangle of matrix = weight vectors^T vectors + keep matrix."""
     cdef index stride = padded_stride(size)
-    cdef const real* start = <const real*>matrix if keep else vectors  # 0 times unset memory could be NaN
-    multiply(Product(
-        vectors, 1, stride, vectors, stride, start, stride if keep else 0, matrix, stride,
-        size, size, count, weight, keep, True,
-    ))
+    cdef Product p = Product(
+        a=vectors, a_stride=1, a_step=stride, b=vectors, b_stride=stride, start=matrix, start_stride=stride,
+        out=matrix, out_stride=stride, rows=size, columns=size, depth=count, alpha=weight, beta=keep, lower=True,
+    )
+    if keep == 0:  # 0 times unset memory could be NaN
+        p.start = vectors
+        p.start_stride = 0
+    multiply(p)
 
 
 cdef void add_rows(const real* block, index count, index size, real weight, real* total) noexcept nogil:
@@ -29,26 +40,25 @@ cdef void add_rows(const real* block, index count, index size, real weight, real
 
 cdef void tile_moments(
     const Rows* source, const index* order, index first, index count, const real* centre, real gain,
-    real* block,    # scratch (MOMENT_BLOCK + 1, stride), zero beyond the width
+    const MomentWork* work,
     real* mean,     # OUT (stride,), zero on entry
     real* scatter,  # OUT (size, stride), lower triangle
 ) noexcept nogil:
-    cdef index width = source.width, stride = padded_stride(width), probes = min(count, 16), i, j, done, rows
-    cdef real* anchor = block + MOMENT_BLOCK * stride
-    cdef index row = order[first] if order else first
+    cdef index width = source.width, stride = padded_stride(width), i, j, done, rows
+    cdef index probes = min(count, <index>ANCHOR_PROBES)
+    cdef real* block = work.block
+    cdef real* anchor = work.anchor
     # Probing about a real descriptor makes the anchor exact when all of them are alike.
     memset(anchor, 0, stride * sizeof(real))
-    load_row(source, row, 0, width, anchor, 1, block)
+    load_row(source, row_at(order, first), 0, width, anchor, 1, block)
     memcpy(anchor, block, width * sizeof(real))
     for i in range(probes):
-        row = first + i * count // probes
-        load_row(source, order[row] if order else row, 0, width, anchor, 1, block + i * stride)
+        load_row(source, row_at(order, first + i * count // probes), 0, width, anchor, 1, block + i * stride)
     add_rows(block, probes, width, 1.0 / probes, anchor)
     for done from 0 <= done < count by MOMENT_BLOCK:
         rows = min(<index>MOMENT_BLOCK, count - done)
         for i in range(rows):
-            row = first + done + i
-            load_row(source, order[row] if order else row, 0, width, anchor, gain, block + i * stride)
+            load_row(source, row_at(order, first + done + i), 0, width, anchor, gain, block + i * stride)
         add_rows(block, rows, width, 1.0 / count, mean)
         add_outer_products(block, rows, width, 1, done > 0, scatter)
     add_outer_products(mean, 1, width, -count, 1, scatter)
@@ -69,13 +79,15 @@ cdef void cell_moments(
         count += member[t] * (starts[t + 1] - starts[t])
     for t in range(tiles):
         n = member[t] * (starts[t + 1] - starts[t])
-        for j in range(width if n else 0):
-            mean[j] += <real>(<double>n / count) * tile_means[t * stride + j]
+        if n > 0:
+            for j in range(width):
+                mean[j] += <real>(<double>n / count) * tile_means[t * stride + j]
     for t in range(tiles):
         n = member[t] * (starts[t + 1] - starts[t])
-        for j in range(width if n else 0):
-            gaps[used * stride + j] = <real>sqrt(n) * (tile_means[t * stride + j] - mean[j])
-        used += n > 0
+        if n > 0:
+            for j in range(width):
+                gaps[used * stride + j] = <real>sqrt(n) * (tile_means[t * stride + j] - mean[j])
+            used += 1
     factor /= max(count - 1, 1)
     add_outer_products(gaps, used, width, factor, 0, covariance)
     for t in range(tiles):
@@ -96,27 +108,30 @@ def cell_gaussians(
     """
     cdef Rows source = rows_of(values)
     cdef index width = source.width, stride = padded_stride(width), tiles = starts.shape[0] - 1
-    cdef index cells = members.shape[0], share = max(MOMENT_BLOCK + 1, tiles) * stride, t
-    require(centre.shape[0] == width and members.shape[1] == tiles)
+    cdef index cells = members.shape[0], t
+    require(centre.shape[0] == width and members.shape[1] == tiles and tiles > 0)
     cdef Scratch scratch = Scratch()
-    cdef real* blocks = scratch.zeros(threads * share)
     cdef real* tile_means = scratch.zeros(tiles * stride)
-    cdef real* scatters = scratch.reals(tiles * width * stride)
-    cdef const index* rows = NULL
-    if order is not None:
-        rows = &order[0]
-    means_array, covariances_array = np.zeros((cells, width), REAL), np.empty((cells, width, stride), REAL)
+    cdef real* scatters = scratch.reals(tiles * width * stride)  # a lower triangle for each tile
+    cdef MomentWork* works = <MomentWork*>scratch.take(threads, sizeof(MomentWork))
+    for t in range(threads):
+        works[t].block = scratch.zeros(MOMENT_BLOCK * stride)
+        works[t].anchor = scratch.zeros(stride)
+        works[t].gaps = scratch.zeros(tiles * stride)
+    cdef const index* rows = order_of(order)
+    means_array = np.zeros((cells, width), REAL)
+    covariances_array = temporary_array((cells, width, stride))
     cdef real[:, ::1] means = means_array
     cdef real[:, :, ::1] covariances = covariances_array
     for t in prange(tiles, nogil=True, num_threads=threads, schedule="dynamic"):
         if starts[t + 1] > starts[t]:
             tile_moments(
                 &source, rows, starts[t], starts[t + 1] - starts[t], &centre[0], gain,
-                blocks + threadid() * share, tile_means + t * stride, scatters + t * width * stride,
+                works + threadid(), tile_means + t * stride, scatters + t * width * stride,
             )
     for t in prange(cells, nogil=True, num_threads=threads, schedule="dynamic"):
         cell_moments(
             &members[t, 0], &starts[0], tiles, width, tile_means, scatters, factor,
-            blocks + threadid() * share, &means[t, 0], &covariances[t, 0, 0],
+            works[threadid()].gaps, &means[t, 0], &covariances[t, 0, 0],
         )
     return means_array, covariances_array[:, :, :width]

@@ -8,6 +8,15 @@
 cdef enum:
     DOT_COLUMNS = 6
     MOST_BLOCK = 48
+    SLICE_WIDTH = 2048  # at most, so that a block of one slice stays in cache
+    SHARED_REPLAY = 32  # from this many problems, threads share the replay too
+
+
+cdef struct Slice:
+    # The first slice's scores and Gram matrix end up as the totals of all slices.
+    real* block   # (block_size, pitch): these features of the samples, zero beyond the data's width
+    real* scores  # (problems, block_size): their products with v
+    real* gram    # (block_size, block_size): their products with each other, above the diagonal
 
 
 cdef struct Pegasos:
@@ -19,19 +28,20 @@ cdef struct Pegasos:
     double* biases
     double* losses
     index problems, stride, slices, slice_width, block_size  # stride: the width padded to whole cache lines
-    real* sums          # (problems, stride): v
-    real* block         # (slices, block_size, slice_width + 16)
-    real* products      # (slices, problems + block_size, block_size): scores, then the Gram matrix
-    real* coefficients  # (problems, block_size): y times the cost, for each violation of the last block
-    int32_t* violators  # (problems, block_size + 1): their number, then their places in the block
+    index pitch            # of a block's rows: a line more than a slice, so that they fall in different cache sets
+    real* sums             # (problems, stride): v
+    Slice* parts           # (slices,)
+    int32_t* n_violations  # (problems,), in the last block
+    int32_t* violators     # (problems, block_size): their places in the block
+    real* coefficients     # (problems, block_size): y times the cost, for each of them
 
 
 cdef inline void dot_tile(
     const real* a, index a_stride, int rows, const real* b, index b_stride, index columns, index depth,
     real* out, index out_stride,
 ) noexcept nogil:
-    cdef vreal sums[4][DOT_COLUMNS]
-    cdef vreal left[4]
+    cdef vreal sums[MOST_DOT_ROWS][DOT_COLUMNS]
+    cdef vreal left[MOST_DOT_ROWS]
     cdef vreal right
     cdef const real* b_rows[DOT_COLUMNS]
     cdef index d
@@ -77,35 +87,36 @@ cdef void dot_products(
 
 cdef void advance_slice(const Pegasos* p, index part, const index* rows, index count) noexcept nogil:
     """On one slice of the features: apply the last block's updates, then load and score the next block."""
-    cdef index first = part * p.slice_width, depth = min(p.slice_width, p.stride - first), pitch = p.slice_width + 16
-    cdef index size = p.block_size, c, i, j
-    cdef real* block = p.block + part * size * pitch
-    cdef real* products = p.products + part * round_up((p.problems + size) * size, 16)
+    cdef index first = part * p.slice_width, depth = min(p.slice_width, p.stride - first), pitch = p.pitch
+    cdef index size = p.block_size, n_violations, c, i, j
+    cdef real* block = p.parts[part].block
     cdef const int32_t* violators
     cdef const real* coefficients
     cdef real* sums
     cdef vreal total
     for c in range(p.problems):
-        violators, coefficients = p.violators + c * (size + 1), p.coefficients + c * size
+        n_violations = p.n_violations[c]
+        if n_violations == 0:
+            continue
+        violators = p.violators + c * size
+        coefficients = p.coefficients + c * size
         sums = p.sums + c * p.stride + first
-        for j from 0 <= j < (depth if violators[0] else 0) by LANES:
+        for j from 0 <= j < depth by LANES:
             total = v_load(sums + j)
-            for i in range(violators[0]):
-                total = total + v_splat(coefficients[i]) * v_load(block + violators[i + 1] * pitch + j)
+            for i in range(n_violations):
+                total = total + v_splat(coefficients[i]) * v_load(block + violators[i] * pitch + j)
             v_store(sums + j, total)
     for i in range(count):
         load_row(&p.source, rows[i], first, min(depth, p.source.width - first), p.centre + first, p.gain,
                  block + i * pitch)
-    dot_products(p.sums + first, p.stride, p.problems, block, pitch, count, depth, products, size, False)
-    dot_products(block, pitch, count, block, pitch, count, depth, products + p.problems * size, size, True)
+    dot_products(p.sums + first, p.stride, p.problems, block, pitch, count, depth, p.parts[part].scores, size, False)
+    dot_products(block, pitch, count, block, pitch, count, depth, p.parts[part].gram, size, True)
 
 
-cdef void add_slices(const Pegasos* p, index first, index last) noexcept nogil:
-    """Sum these rows of every slice's products into the first slice's."""
-    cdef index area = round_up((p.problems + p.block_size) * p.block_size, 16), part, j
-    for part in range(1, p.slices):
-        for j in range(first * p.block_size, last * p.block_size):
-            p.products[j] += p.products[part * area + j]
+cdef inline void add_values(real* totals, const real* values, index first, index last) noexcept nogil:
+    cdef index j
+    for j in range(first, last):
+        totals[j] += values[j]
 
 
 cdef void replay(
@@ -113,46 +124,49 @@ cdef void replay(
     const real* targets,    # IN  (count, problems): y times the sample's cost
 ) noexcept nogil:
     """Take the block's steps in problems first to last."""
-    cdef index size = p.block_size, c, i, j
-    cdef const real* gram = p.products + p.problems * size
+    cdef index size = p.block_size, n_violations, part, c, i, j
+    cdef const real* gram = p.parts[0].gram
     cdef const double* alphas = p.alphas
     cdef double rates[MOST_BLOCK + 1]
     cdef double margin
-    cdef int32_t* violators
     cdef real* scores
     cdef real target
-    add_slices(p, first, last)
+    for part in range(1, p.slices):
+        add_values(p.parts[0].scores, p.parts[part].scores, first * size, last * size)
     for c in range(first, last):
         if c == first or alphas[c] != alphas[c - 1]:
             for i in range(count + 1):
                 rates[i] = 1 / (1 + alphas[c] * (t + i))
-        scores, violators = p.products + c * size, p.violators + c * (size + 1)
-        violators[0] = 0
+        scores = p.parts[0].scores + c * size
+        n_violations = 0
         for i in range(count):
             target = targets[i * p.problems + c]
             margin = (rates[i] * scores[i] + p.biases[c]) * (1 if target > 0 else -1)
             if margin < 1 and target != 0:
                 p.losses[c] += fabs(target) * (1 - margin)
                 p.biases[c] += p.bias_rate * rates[i + 1] * target
-                p.coefficients[c * size + violators[0]] = target
-                violators[0] += 1
-                violators[violators[0]] = i
+                p.coefficients[c * size + n_violations] = target
+                p.violators[c * size + n_violations] = i
+                n_violations += 1
                 for j in range(i + 1, count):
                     scores[j] += target * gram[i * size + j]
+        p.n_violations[c] = n_violations
 
 
 cdef void take_block(
     const Pegasos* p, const index* rows, index count, double t, const real* targets, int threads,
 ) noexcept nogil:
     cdef index part
-    if threads == 1:  # even a team of one costs more than a block of narrow rows
+    # A fit on millions of narrow rows comes here every few rows, and even a team of one costs more than they do.
+    if threads == 1:
         for part in range(p.slices):
             advance_slice(p, part, rows, count)
     else:
         for part in prange(p.slices, num_threads=threads, schedule="static"):
             advance_slice(p, part, rows, count)
-    add_slices(p, p.problems, p.problems + count)
-    if threads == 1 or p.problems < 32:
+    for part in range(1, p.slices):
+        add_values(p.parts[0].gram, p.parts[part].gram, 0, count * p.block_size)
+    if threads == 1 or p.problems < SHARED_REPLAY:
         replay(p, 0, p.problems, count, t, targets)
     else:
         for part in prange(threads, num_threads=threads, schedule="static"):
@@ -167,29 +181,41 @@ def pegasos_steps(
     """Feed X[rows], as (x - centre) gain, to every problem. `t` samples came before them."""
     cdef Rows source = rows_of(X)
     cdef index problems = sums.shape[0], stride = sums.shape[1], n = rows.shape[0], first = 0, count, ahead, offset
-    require(stride == round_up(source.width, 16) and centre.shape[0] == source.width and 0 < block_size <= MOST_BLOCK)
+    require(stride == round_up(source.width, LINE_REALS) and centre.shape[0] == source.width)
+    require(0 < block_size <= MOST_BLOCK)
     require(targets.shape[0] == n and targets.shape[1] == problems)
     require(alphas.shape[0] == biases.shape[0] == losses.shape[0] == problems)
-    cdef index slices = 1 if stride <= 1024 else round_up((stride + 2047) // 2048, 2)
-    cdef index slice_width = round_up((stride + slices - 1) // slices, 16)
+    cdef index slices = 1, part
+    if stride > SLICE_WIDTH // 2:  # an even number, which two threads share equally
+        slices = round_up((stride + SLICE_WIDTH - 1) // SLICE_WIDTH, 2)
+    cdef index slice_width = round_up((stride + slices - 1) // slices, LINE_REALS)
+    cdef index pitch = slice_width + LINE_REALS
     slices = (stride + slice_width - 1) // slice_width
     threads = min(threads, slices)
     cdef Scratch scratch = Scratch()
-    cdef index area = block_size * (slice_width + 16)
-    cdef real* block = scratch.reals(slices * area)
+    cdef Slice* parts = <Slice*>scratch.take(slices, sizeof(Slice))
+    for part in range(slices):
+        parts[part].block = scratch.reals(block_size * pitch)
+        parts[part].scores = scratch.zeros(problems * block_size)
+        parts[part].gram = scratch.zeros(block_size * block_size)
     cdef Pegasos p = Pegasos(
-        source, &centre[0], gain, bias_rate, &alphas[0], &biases[0], &losses[0],
-        problems, stride, slices, slice_width, block_size, &sums[0, 0], block,
-        scratch.zeros(slices * round_up((problems + block_size) * block_size, 16)),
-        scratch.reals(problems * block_size), <int32_t*>scratch.zeros(problems * (block_size + 1)),
+        source=source, centre=&centre[0], gain=gain, bias_rate=bias_rate,
+        alphas=&alphas[0], biases=&biases[0], losses=&losses[0],
+        problems=problems, stride=stride, slices=slices, slice_width=slice_width, block_size=block_size, pitch=pitch,
+        sums=&sums[0, 0], parts=parts,
+        n_violations=<int32_t*>scratch.take_zeros(problems, sizeof(int32_t)),
+        violators=<int32_t*>scratch.take(problems * block_size, sizeof(int32_t)),
+        coefficients=scratch.reals(problems * block_size),
     )
+    # Narrow rows would wait for memory. After a few lines, the processor fetches a wide one ahead by itself.
+    cdef index fetched = min(source.width * source.itemsize + CACHE_LINE - 1, 8 * CACHE_LINE)
     with nogil:
         # Only the last slice has columns past the data's width.
-        memset(block + (slices - 1) * area, 0, area * sizeof(real))
+        memset(parts[slices - 1].block, 0, block_size * pitch * sizeof(real))
         while first < n:
             count = min(block_size, n - first)
-            for ahead in range(first + 2 * count, min(first + 3 * count, n)):  # narrow rows would wait for memory
-                for offset in range(0, min(source.width * source.itemsize + 63, 512), 64):
+            for ahead in range(first + 2 * count, min(first + 3 * count, n)):
+                for offset from 0 <= offset < fetched by CACHE_LINE:
                     prefetch(source.data + rows[ahead] * source.stride + offset)
             take_block(&p, &rows[first], count, t + first, &targets[first, 0], threads)
             first += count
@@ -204,8 +230,9 @@ cdef void blend(real* average, const real* sums, index count, real keep, real we
 
 def blend_rows(real[:, ::1] average, const real[:, ::1] sums, const double[::1] rates, double share, int threads):
     """average += share (rates sums - average). Threads split the columns, as they do when they write `sums`."""
-    cdef index c, first, width = sums.shape[1], part = round_up((width + threads - 1) // threads, 16)
-    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == width and width % 16 == 0)
+    cdef index c, first, width = sums.shape[1], part = round_up((width + threads - 1) // threads, LINE_REALS)
+    require(average.shape[0] == sums.shape[0] == rates.shape[0] and average.shape[1] == width)
+    require(width % LINE_REALS == 0)
     for first in prange(0, width, part, nogil=True, num_threads=threads, schedule="static"):
         for c in range(sums.shape[0]):
             blend(&average[c, first], &sums[c, first], min(part, width - first), 1 - share, share * rates[c])
@@ -224,15 +251,17 @@ def column_moments(X, const index[::1] rows, const real[::1] anchor, double[::1]
                    int threads):
     """Add the column sums of X[rows] - anchor, and of its squares."""
     cdef Rows source = rows_of(X)
+    # A thread's columns are enough to pay for reading every row, and few enough that their sums stay in cache.
     threads = min(threads, source.width // 256 + 1)
     cdef index first, width, i, parts = round_up(source.width // 4096 + 1, threads)
-    cdef index part = round_up((source.width + parts - 1) // parts, 16)
+    cdef index part = round_up((source.width + parts - 1) // parts, LINE_REALS)
     require(anchor.shape[0] == sums.shape[0] == squares.shape[0] == source.width)
     cdef Scratch scratch = Scratch()
-    cdef real* lines = scratch.reals(threads * part)
+    cdef real* lines = scratch.reals(threads * part)  # (threads, part): one row's share of the columns
     cdef real* line
     for first in prange(0, source.width, part, nogil=True, num_threads=threads):
-        line, width = lines + threadid() * part, min(part, source.width - first)
+        line = lines + threadid() * part
+        width = min(part, source.width - first)
         for i in range(rows.shape[0]):
             load_row(&source, rows[i], first, width, &anchor[first], 1, line)
             add_moments(line, width, &sums[first], &squares[first])

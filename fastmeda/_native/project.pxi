@@ -1,7 +1,8 @@
 # Row-wise maps of descriptors: the RootSIFT map and linear projection, a cache-sized block at a time.
 
-cdef enum:
-    ROW_BLOCK = 48  # a multiple of every tile height
+cdef struct ProjectWork:
+    real* block      # (ROW_BLOCK, padded_stride(width)), zero beyond the width
+    real* projected  # (ROW_BLOCK, the table's stride)
 
 
 cdef void take_root(real* row, index padded) noexcept nogil:
@@ -36,7 +37,7 @@ def project(values, const real[::1] mean, const real[:, ::1] axes, bint root, in
     """(values - mean) axes^T, with the root map first if asked."""
     cdef Rows source = rows_of(values)
     cdef index width = source.width, n_axes = axes.shape[0], stride = padded_stride(width)
-    cdef index padded = padded_stride(n_axes), share = ROW_BLOCK * (stride + padded), first, count, i, j
+    cdef index first, count, i, j
     require(mean.shape[0] == width and axes.shape[1] == width)
     cdef Scratch scratch = Scratch()
     cdef real[::1] bias = np.zeros(n_axes, REAL)
@@ -46,21 +47,26 @@ def project(values, const real[::1] mean, const real[:, ::1] axes, bint root, in
         for j in range(width):
             for i in range(n_axes):
                 bias[i] -= axes[i, j] * mean[j]
-    cdef const real[:, ::1] table = pack_affine(axes, bias, 0)
-    cdef real* blocks = scratch.zeros(threads * share)
+    cdef AffineTable table = AffineTable(axes, bias, 0)
+    cdef index padded = table.stride
+    cdef ProjectWork* works = <ProjectWork*>scratch.take(threads, sizeof(ProjectWork))
+    for i in range(threads):
+        works[i].block = scratch.zeros(ROW_BLOCK * stride)
+        works[i].projected = scratch.reals(ROW_BLOCK * padded)
     cdef real* block
     cdef real* projected
     result = np.empty((source.count, n_axes), REAL)
     cdef real[:, ::1] out = result
     for first in prange(0, source.count, ROW_BLOCK, nogil=True, num_threads=threads):
-        block, count = blocks + threadid() * share, min(<index>ROW_BLOCK, source.count - first)
-        projected = block + ROW_BLOCK * stride
+        block = works[threadid()].block
+        projected = works[threadid()].projected
+        count = min(<index>ROW_BLOCK, source.count - first)
         for i in range(count):
             load_row(&source, first + i, 0, width, centre, 1, block + i * stride)
         if root:
             for i in range(count):
                 take_root(block + i * stride, round_up(width, LANES))
-        multiply(affine_map(block, stride, count, width, &table[0, 0], n_axes, projected))
+        table.apply(block, stride, count, projected)
         for i in range(count):
             for j from 0 <= j < n_axes by LANES:  # a whole vector may spill into the block's next row
                 v_store_some(&out[first + i, j], v_load(projected + i * padded + j), (count - i) * n_axes - j)

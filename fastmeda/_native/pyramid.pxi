@@ -9,7 +9,7 @@ cdef inline index band_of(float position, const float* cuts, index count) noexce
 
 
 cdef float* pixel_cuts(const double[::1] fractions, double side, Scratch scratch) except NULL:
-    cdef float* cuts = <float*>scratch.bytes(fractions.shape[0] * sizeof(float))
+    cdef float* cuts = <float*>scratch.take(fractions.shape[0], sizeof(float))
     cdef index i
     for i in range(fractions.shape[0]):
         cuts[i] = fractions[i] * side - 0.5
@@ -20,10 +20,12 @@ def group_by_tile(const float[:, ::1] xy, double width, double height, const dou
     """A counting sort: tile t holds the descriptors order[starts[t] : starts[t + 1]]. Borders are fractions."""
     cdef index i, count = xy.shape[0], across = lefts.shape[0] + 1, tiles = across * (tops.shape[0] + 1)
     require(xy.shape[1] == 2)
-    order_array, starts_array = np.empty(count, np.intp), np.zeros(tiles + 2, np.intp)
+    order_array = np.empty(count, np.intp)
+    # Tile t is counted at t + 2. After the running sum, t + 1 holds its start, and filling moves that to its end.
+    starts_array = np.zeros(tiles + 2, np.intp)
     cdef index[::1] order = order_array, starts = starts_array
     cdef Scratch scratch = Scratch()
-    cdef index* tile = <index*>scratch.bytes(count * sizeof(index))
+    cdef index* tile = <index*>scratch.take(count, sizeof(index))
     cdef const float* x_cuts = pixel_cuts(lefts, width, scratch)
     cdef const float* y_cuts = pixel_cuts(tops, height, scratch)
     with nogil:
@@ -47,8 +49,9 @@ def normalize_blocks(float[:, ::1] blocks, const float[::1] norms, bint signed_r
     require(norms.shape[0] == blocks.shape[0])
     with nogil:
         for i in range(blocks.shape[0]):
-            block, total = <real*>&blocks[i, 0], 0
-            for start in range(0, width, 1024):
+            block = <real*>&blocks[i, 0]
+            total = 0
+            for start in range(0, width, 1024):  # short sums in float32, and their total in float64
                 squares = v_splat(0)
                 for j from start <= j < min(start + 1024, width) by LANES:
                     x = v_load_some(block + j, width - j)

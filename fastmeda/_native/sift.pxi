@@ -6,10 +6,36 @@
 # sum of tents of half-width g on that lattice, weighted by a tent of half-width s/g. So one narrow
 # filter takes the image down to the lattice, and the wide filter runs there.
 
+cdef struct GridLevel:
+    index size          # of a bin, in pixels
+    index pitch         # gcd(size, step)
+    index offset        # of the first patch, from the left and from the top
+    index across, down  # patches
+
+
+GRID_LEVEL = np.dtype([(name, np.intp) for name in ("size", "pitch", "offset", "across", "down")])
+
+
 cdef struct SiftScale:
     index size, step, offset, across, down  # bin size, and the grid of descriptors
     index pitch, ratio                      # g and s/g
     index columns, rows                     # lattice points that descriptors read
+    index first                             # the number of its first descriptor
+
+
+cdef struct SiftWork:
+    # For the largest bin size, `taps` is 2 size + 1, which no filter exceeds.
+    real* line            # (stride,), with a margin of over `size` at each end: a row in the middle of its blur
+    real* blurred         # (height, stride), with a margin before it. It is dead by the time `lattice` overwrites it.
+    real* gradients       # (2, height, stride): magnitudes and angles
+    real* binned          # (stride, 8): one row of the lattice, at every pixel
+    real* thinned         # (stride + taps, 8): the same at the lattice's columns, and the wide tent's margin
+    real* lattice         # (rows + 2 ratio, lattice_stride)
+    real* gaussian        # (taps,): the filters' weights
+    real* narrow
+    real* wide
+    const real** sources  # (taps,): what a filter sums
+    const real** shifts   # (taps,): `line`, moved by each tap of the blur
 
 
 cdef void weighted_sum(const real** sources, const real* weights, index taps, real* out, index count) noexcept nogil:
@@ -37,9 +63,12 @@ cdef void fill_tent(real* weights, index half_width) noexcept nogil:
 
 
 cdef void blur(
-    const real* image, index height, index width, index stride, double sigma,
-    real* out, real* line, real* weights, const real** sources,
+    const real* image, index height, index width, index stride, double sigma, const SiftWork* work,
 ) noexcept nogil:
+    cdef real* out = work.blurred
+    cdef real* line = work.line
+    cdef real* weights = work.gaussian
+    cdef const real** sources = work.sources
     cdef index y, i, radius = <index>ceil(4 * sigma), taps = 2 * radius + 1
     cdef double total = 0
     for i in range(taps):
@@ -47,14 +76,15 @@ cdef void blur(
         total += weights[i]
     scale(weights, taps, 1 / total)
     for i in range(taps):
-        sources[taps + i] = line + i - radius
+        work.shifts[i] = line + i - radius
     for y in range(height):
         for i in range(taps):
             sources[i] = image + clamp(y + i - radius, height) * stride
         weighted_sum(sources, weights, taps, line, width)
         for i in range(radius):
-            line[-1 - i], line[width + i] = line[0], line[width - 1]
-        weighted_sum(sources + taps, weights, taps, out + y * stride, width)
+            line[-1 - i] = line[0]
+            line[width + i] = line[width - 1]
+        weighted_sum(work.shifts, weights, taps, out + y * stride, width)
     for y in range(height):  # extend each row linearly, so that central differences are one-sided at its ends
         out[y * stride - 1] = 2 * out[y * stride] - out[y * stride + 1]
         out[y * stride + width] = 2 * out[y * stride + width - 1] - out[y * stride + width - 2]
@@ -67,12 +97,14 @@ cdef void gradients(
     cdef vreal gx, gy, ax, ay, r, turn, zero = v_splat(0), to_bins = v_splat(4 / 3.141592653589793)
     cdef index x, y, at, up, down
     for y in range(height):
-        up, down = clamp(y - 1, height), clamp(y + 1, height)
+        up = clamp(y - 1, height)
+        down = clamp(y + 1, height)
         for x from 0 <= x < width by LANES:
             at = y * stride + x
             gx = v_splat(0.5) * (v_load(image + at + 1) - v_load(image + at - 1))
             gy = v_splat(1.0 / (down - up)) * (v_load(image + down * stride + x) - v_load(image + up * stride + x))
-            ax, ay = v_abs(gx), v_abs(gy) + v_splat(1.1920929e-7)
+            ax = v_abs(gx)
+            ay = v_abs(gy) + v_splat(1.1920929e-7)
             r = (ax - ay) / (ax + ay)
             turn = v_splat(1) + (v_splat(0.1821) * r * r - v_splat(0.9675)) * r * to_bins
             v_store(angle + at, v_with_sign(v_if_greater(zero, gx, v_splat(4) - turn, turn), gy))
@@ -92,7 +124,8 @@ cdef void bin_orientations(
         for t in range(8):
             bins[t] = zero
         for i in range(taps):
-            mass, angle = v_load(magnitudes[i] + x) * v_splat(weights[i]), v_load(magnitudes[i] + to_angle + x)
+            mass = v_load(magnitudes[i] + x) * v_splat(weights[i])
+            angle = v_load(magnitudes[i] + to_angle + x)
             for t in range(4):  # bins t and t + 4 are opposite, so one distance serves both
                 gap = v_abs(angle - v_splat(t))
                 bins[t] = bins[t] + mass * v_max(v_splat(1) - gap, zero)
@@ -112,7 +145,7 @@ cdef void thin_columns(
         left = s.offset + (u - s.ratio) * s.pitch + 1
         for t from 0 <= t < 8 by OCTET_LANES:
             total = o_splat(0)
-            if taps == 3 and 0 <= left <= width - 3:
+            if taps == 3 and 0 <= left <= width - 3:  # the default grid's pitch, unrolled
                 for i in range(3):
                     total = total + o_splat(weights[i]) * o_load(line + 8 * (left + i) + t)
             else:
@@ -127,7 +160,7 @@ cdef void describe(
     """Gather, weight, normalise and quantise each descriptor while it is in registers."""
     cdef real window[4]
     cdef real weights[128]
-    cdef vreal bins[32]
+    cdef vreal bins[32]  # 128 values, in vectors of at least 4
     cdef vreal mass, squares, factor, epsilon = v_splat(1.1920929e-7), zero = v_splat(0)
     cdef vreal least_mass = v_splat(threshold * (3 * s.size + 1) * (3 * s.size + 1))
     cdef index x, y, b, i, gap = 8 * s.ratio, hop = s.step // s.pitch
@@ -142,13 +175,17 @@ cdef void describe(
         weights[i] = window[i // 32] * window[i // 8 % 4]
     for y in range(s.down):
         for x in range(s.across):
-            corner, mass, squares = lattice + (y * stride + 8 * x) * hop, zero, zero
+            corner = lattice + (y * stride + 8 * x) * hop
+            mass = zero
+            squares = zero
             for b in range(128 // LANES):
-                i = b * LANES
+                i = b * LANES  # value i is orientation i % 8 of the bin in row i // 32 and column i // 8 % 4
                 bins[b] = v_load_octets(corner + i // 32 * s.ratio * stride + i // 8 % 4 * gap + i % 8, gap)
                 bins[b] = bins[b] * v_load(weights + i)
-                mass, squares = mass + bins[b], squares + bins[b] * bins[b]
-            factor, squares = v_splat(1) / (v_sqrt(v_total(squares)) + epsilon), zero
+                mass = mass + bins[b]
+                squares = squares + bins[b] * bins[b]
+            factor = v_splat(1) / (v_sqrt(v_total(squares)) + epsilon)
+            squares = zero
             for b in range(128 // LANES):
                 bins[b] = v_min(bins[b] * factor, v_splat(0.2))
                 squares = squares + bins[b] * bins[b]
@@ -158,30 +195,37 @@ cdef void describe(
             out += 128
 
 
+cdef inline index filter_stride(index width) noexcept nogil:
+    """Room for weighted_sum's four vectors at a time, and a line that puts successive rows in different cache sets."""
+    return round_up(width, 4 * MOST_LANES) + LINE_REALS
+
+
 cdef inline index lattice_stride(const SiftScale* s) noexcept nogil:
-    return round_up(8 * s.columns, 64) + 16
+    return filter_stride(8 * s.columns)
 
 
 cdef void sift_at_scale(
     const SiftScale* s, const real* image, index height, index width, index stride, real threshold,
-    real* planes, real* lines, real* narrow, const real** sources, uint8_t* out,
+    const SiftWork* work,
+    uint8_t* out,  # OUT (down * across, 128)
 ) noexcept nogil:
     cdef index plane = height * stride, pitch = lattice_stride(s), taps = 2 * s.ratio - 1, u, i
-    cdef real* magnitude = planes
-    cdef real* lattice = planes + 2 * plane + 16  # holds the blurred image first
-    cdef real* thinned = lines + 8 * stride
-    cdef real* wide = narrow + 2 * s.pitch
-    blur(image, height, width, stride, s.size / 6.0, lattice, lines + round_up(s.size + 1, 16), narrow, sources)
-    gradients(lattice, height, width, stride, magnitude, magnitude + plane)
+    cdef real* magnitude = work.gradients
+    cdef real* lattice = work.lattice
+    cdef real* narrow = work.narrow
+    cdef real* wide = work.wide
+    cdef const real** sources = work.sources
+    blur(image, height, width, stride, s.size / 6.0, work)
+    gradients(work.blurred, height, width, stride, magnitude, magnitude + plane)
     fill_tent(narrow, s.pitch)
     fill_tent(wide, s.ratio)
     for u in range(s.rows + taps - 1):
         for i in range(2 * s.pitch - 1):
             sources[i] = magnitude + clamp(s.offset + (u - s.ratio) * s.pitch + 1 + i, height) * stride
-        bin_orientations(sources, plane, narrow, 2 * s.pitch - 1, width, lines)
-        thin_columns(s, lines, width, narrow, thinned)
+        bin_orientations(sources, plane, narrow, 2 * s.pitch - 1, width, work.binned)
+        thin_columns(s, work.binned, width, narrow, work.thinned)
         for i in range(taps):
-            sources[i] = thinned + 8 * i
+            sources[i] = work.thinned + 8 * i
         weighted_sum(sources, wide, taps, lattice + u * pitch, 8 * s.columns)
         if u >= taps - 1:
             for i in range(taps):
@@ -190,61 +234,87 @@ cdef void sift_at_scale(
     describe(s, lattice, pitch, threshold, out)
 
 
-def place_patches(const index[:, ::1] grids, index step, float[:, ::1] xy, float[::1] sizes):
+cdef SiftScale plan_scale(GridLevel level, index step, index first, index height, index width) except *:
+    require(level.size > 0 and level.pitch > 0 and level.offset >= 0 and level.across > 0 and level.down > 0)
+    require(step > 0 and step % level.pitch == 0 and level.size % level.pitch == 0)
+    cdef index ratio = level.size // level.pitch
+    cdef index columns = (level.across - 1) * step // level.pitch + 3 * ratio + 1
+    cdef index rows = (level.down - 1) * step // level.pitch + 3 * ratio + 1
+    require(level.offset + (columns - 1) * level.pitch < width and level.offset + (rows - 1) * level.pitch < height)
+    return SiftScale(
+        size=level.size, step=step, offset=level.offset, across=level.across, down=level.down,
+        pitch=level.pitch, ratio=ratio, columns=columns, rows=rows, first=first,
+    )
+
+
+cdef SiftWork new_sift_work(
+    Scratch scratch, const SiftScale* scales, index n_scales, index height, index stride,
+) except *:
+    """Buffers that are large enough for any of the scales."""
+    cdef index largest = 0, lattice_size = 0, i
+    for i in range(n_scales):
+        largest = max(largest, scales[i].size)
+        lattice_size = max(lattice_size, (scales[i].rows + 2 * scales[i].ratio) * lattice_stride(scales + i))
+    cdef index taps = 2 * largest + 1, margin = round_up(largest + 1, LINE_REALS)
+    cdef SiftWork work
+    work.line = scratch.zeros(margin + stride + margin) + margin
+    work.blurred = scratch.reals(margin + max(height * stride, lattice_size)) + margin
+    work.lattice = work.blurred
+    work.gradients = scratch.reals(2 * height * stride)
+    work.binned = scratch.zeros(stride * 8)
+    work.thinned = scratch.zeros((stride + taps) * 8)
+    work.gaussian = scratch.reals(taps)
+    work.narrow = scratch.reals(taps)
+    work.wide = scratch.reals(taps)
+    work.sources = <const real**>scratch.take(taps, sizeof(void*))
+    work.shifts = <const real**>scratch.take(taps, sizeof(void*))
+    return work
+
+
+def place_patches(const GridLevel[::1] levels, index step, float[:, ::1] xy, float[::1] sizes):
     """Write each patch's centre and bin size, in the order of `dense_sift`."""
-    cdef index level, across, down, i = 0
+    cdef index n, across, down, i = 0
+    cdef GridLevel level
     cdef float first
-    for level in range(grids.shape[0]):
-        require(i + grids[level, 3] * grids[level, 4] <= xy.shape[0] == sizes.shape[0])
-        first = grids[level, 2] + 1.5 * grids[level, 0]
-        for down in range(grids[level, 4]):
-            for across in range(grids[level, 3]):
-                xy[i, 0], xy[i, 1], sizes[i] = first + across * step, first + down * step, grids[level, 0]
+    for n in range(levels.shape[0]):
+        level = levels[n]
+        require(i + level.across * level.down <= xy.shape[0] == sizes.shape[0] and xy.shape[1] == 2)
+        first = level.offset + 1.5 * level.size
+        for down in range(level.down):
+            for across in range(level.across):
+                xy[i, 0] = first + across * step
+                xy[i, 1] = first + down * step
+                sizes[i] = level.size
                 i += 1
 
 
-def dense_sift(pixels, double gain, const index[:, ::1] grids, index step, double threshold, int threads):
-    """uint8 descriptors (m, 128) of pixels * gain. A row of `grids` is size, gcd, offset, across, down."""
+def dense_sift(pixels, double gain, const GridLevel[::1] levels, index step, double threshold, int threads):
+    """uint8 descriptors (m, 128) of pixels * gain, level by level."""
     cdef Rows source = rows_of(pixels)
-    cdef index height = source.count, width = source.width, stride = round_up(width, 64) + 16
-    cdef index i, n_scales = grids.shape[0], lattice = height * stride, largest = 0
-    cdef Scratch scratch = Scratch()
-    cdef SiftScale* scales = <SiftScale*>scratch.bytes(n_scales * sizeof(SiftScale))
-    cdef index* starts = <index*>scratch.bytes((n_scales + 1) * sizeof(index))
-    cdef SiftScale* s
-    starts[0] = 0
-    for i in range(n_scales):
-        s = scales + i
-        s[0] = SiftScale(grids[i, 0], step, grids[i, 2], grids[i, 3], grids[i, 4], grids[i, 1], 0, 0, 0)
-        require(s.size > 0 and s.pitch > 0 and s.offset >= 0 and s.across > 0 and s.down > 0)
-        s.ratio = s.size // s.pitch
-        s.columns = (s.across - 1) * step // s.pitch + 3 * s.ratio + 1
-        s.rows = (s.down - 1) * step // s.pitch + 3 * s.ratio + 1
-        require(s.offset + (s.columns - 1) * s.pitch < width and s.offset + (s.rows - 1) * s.pitch < height)
-        lattice = max(lattice, (s.rows + 2 * s.ratio) * lattice_stride(s))
-        largest = max(largest, s.size)
-        starts[i + 1] = starts[i] + s.across * s.down
+    cdef index height = source.count, width = source.width, stride = filter_stride(width)
+    cdef index n_scales = levels.shape[0], count = 0, i
     threads = max(1, min(threads, n_scales))
-    cdef index planes_size = 2 * height * stride + lattice + 32, taps = 4 * largest + 16
-    cdef index lines_size = 16 * (stride + largest + 8)
-    cdef real* image = scratch.reals(height * stride)
-    cdef real* planes = scratch.reals(threads * planes_size)
-    cdef real* lines = scratch.zeros(threads * lines_size)
-    cdef real* weights = scratch.reals(threads * taps)
-    cdef const real** sources = <const real**>scratch.bytes(threads * taps * sizeof(void*))
+    cdef Scratch scratch = Scratch()
+    cdef SiftScale* scales = <SiftScale*>scratch.take(n_scales, sizeof(SiftScale))
+    for i in range(n_scales):
+        scales[i] = plan_scale(levels[i], step, count, height, width)
+        count += scales[i].across * scales[i].down
+    cdef real* zeros = scratch.zeros(width)
+    cdef real* image = scratch.reals(height * stride)  # zero beyond the width
+    cdef SiftWork* works = <SiftWork*>scratch.take(threads, sizeof(SiftWork))
+    for i in range(threads):
+        works[i] = new_sift_work(scratch, scales, n_scales, height, stride)
     cdef unsigned mode
-    cdef int thread
-    result = np.empty((starts[n_scales], 128), np.uint8)
+    result = np.empty((count, 128), np.uint8)
     cdef uint8_t[:, ::1] out = result
     with nogil:
         for i in range(height):
-            load_row(&source, i, 0, width, lines, gain, image + i * stride)
+            load_row(&source, i, 0, width, zeros, gain, image + i * stride)
             memset(image + i * stride + width, 0, (stride - width) * sizeof(real))
         for i in prange(n_scales, num_threads=threads, schedule="dynamic"):
-            thread, mode = threadid(), flush_subnormals()
+            mode = flush_subnormals()
             sift_at_scale(
-                scales + i, image, height, width, stride, threshold, planes + thread * planes_size,
-                lines + thread * lines_size, weights + thread * taps, sources + thread * taps, &out[starts[i], 0],
+                scales + i, image, height, width, stride, threshold, works + threadid(), &out[scales[i].first, 0]
             )
             restore_subnormals(mode)
     return result

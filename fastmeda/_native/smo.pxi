@@ -8,12 +8,23 @@ ctypedef fused gram_entry:
     double
 
 
+cdef enum:
+    PAGE_BYTES = 4096
+
+
+cdef struct SmoWork:
+    # Each is (n in whole vectors,), for the problem in hand.
+    real* gradient
+    real* rise  # 0 where beta can rise, else -inf
+    real* fall  # 0 where beta can fall, else -inf
+
+
 cdef struct Choice:
     vreal value, place
 
 
 cdef inline vreal load_gram(const gram_entry* row, index t, index n) noexcept nogil:
-    cdef real tail[16]
+    cdef real tail[MOST_LANES]
     cdef index i
     if t + LANES > n:
         for i in range(LANES):
@@ -22,7 +33,7 @@ cdef inline vreal load_gram(const gram_entry* row, index t, index n) noexcept no
     if gram_entry is float:
         return v_load_floats(row + t)
     else:
-        return v_load(row + t)
+        return v_load(<const real*>row + t)
 
 
 cdef inline void consider(Choice* best, vreal value, vreal place) noexcept nogil:
@@ -53,33 +64,41 @@ cdef bint improve(
         rise[t] = 0 if t < n and beta[t] < max(bounds[t], 0) else -INFINITY
         fall[t] = 0 if t < n and beta[t] > min(bounds[t], 0) else -INFINITY
     for taken in range(steps + 1):
-        lowest, place, move = v_splat(-INFINITY), v_lane_numbers(), v_splat(step)
+        lowest = v_splat(-INFINITY)
+        place = v_lane_numbers()
+        move = v_splat(step)
         best = Choice(lowest, zero)
         for t from 0 <= t < n by LANES:
             g = v_load(gradient + t) - move * (load_gram(gram + i * n, t, n) - load_gram(gram + j * n, t, n))
             v_store(gradient + t, g)
             consider(&best, g + v_load(rise + t), place)
-            lowest, place = v_max(lowest, v_load(fall + t) - g), place + v_splat(LANES)
+            lowest = v_max(lowest, v_load(fall + t) - g)
+            place = place + v_splat(LANES)
         top = v_largest(best.value)
         if not v_first(top + v_largest(lowest)) >= tolerance:
             return True
         if taken == steps:
             break
         i = chosen(best)
-        best, place, own = Choice(v_splat(-1), zero), v_lane_numbers(), v_splat(diagonal[i])
+        best = Choice(v_splat(-1), zero)
+        place = v_lane_numbers()
+        own = v_splat(diagonal[i])
         for t from 0 <= t < n by LANES:
             gap = v_max(top - v_load(gradient + t), zero)
             curvature = v_max(own + v_load(diagonal + t) - v_splat(2) * load_gram(gram + i * n, t, n), v_splat(1e-12))
             consider(&best, gap * gap / curvature + v_load(fall + t), place)
             place = place + v_splat(LANES)
         j = chosen(best)
-        room_i, room_j = max(bounds[i], 0) - beta[i], beta[j] - min(bounds[j], 0)
+        room_i = max(bounds[i], 0) - beta[i]
+        room_j = beta[j] - min(bounds[j], 0)
         step = (gradient[i] - gradient[j]) / max(diagonal[i] + diagonal[j] - 2.0 * gram[i * n + j], 1e-12)
         step = min(step, room_i, room_j)
         beta[i] = max(bounds[i], 0) if step == room_i else beta[i] + step
         beta[j] = min(bounds[j], 0) if step == room_j else beta[j] - step
-        rise[i], fall[i] = -INFINITY if step == room_i else 0, 0
-        rise[j], fall[j] = 0, -INFINITY if step == room_j else 0
+        rise[i] = -INFINITY if step == room_i else 0
+        fall[i] = 0
+        rise[j] = 0
+        fall[j] = -INFINITY if step == room_j else 0
     return False
 
 
@@ -94,21 +113,26 @@ def smo_steps(
     require(bounds.shape[1] == beta.shape[1] == gradient.shape[1] == n)
     require(beta.shape[0] == gradient.shape[0] == solved.shape[0] == problems)
     cdef Scratch scratch = Scratch()
-    cdef index gap = 4096 // sizeof(real)  # or the prefetcher runs on into lines that another thread writes
-    cdef real* diagonal = scratch.zeros(padded + gap)
-    cdef real* work = scratch.zeros(threads * (3 * padded + gap))
-    cdef real* own
+    cdef real* zero = scratch.zeros(1)
+    cdef real* diagonal = scratch.zeros(padded)
     for p in range(n):
-        load_row(&matrix, p, p, 1, work, 1, diagonal + p)
+        load_row(&matrix, p, p, 1, zero, 1, diagonal + p)
+    cdef SmoWork* works = <SmoWork*>scratch.take(threads, sizeof(SmoWork))
+    for p in range(threads):
+        scratch.take(PAGE_BYTES, 1)  # a gap, or the prefetcher runs on into lines that another thread writes
+        works[p].gradient = scratch.zeros(padded)
+        works[p].rise = scratch.reals(padded)
+        works[p].fall = scratch.reals(padded)
+    cdef SmoWork* work
     for p in prange(problems, nogil=True, num_threads=threads, schedule="dynamic"):
         if solved[p]:
             continue
-        own = work + threadid() * (3 * padded + gap)
-        memcpy(own, &gradient[p, 0], n * sizeof(real))
+        work = works + threadid()
+        memcpy(work.gradient, &gradient[p, 0], n * sizeof(real))
         if matrix.itemsize == 4:
             solved[p] = improve(<const float*>matrix.data, n, diagonal, &bounds[p, 0], &beta[p, 0],
-                                own, own + padded, own + 2 * padded, tolerance, steps)
+                                work.gradient, work.rise, work.fall, tolerance, steps)
         else:
             solved[p] = improve(<const double*>matrix.data, n, diagonal, &bounds[p, 0], &beta[p, 0],
-                                own, own + padded, own + 2 * padded, tolerance, steps)
-        memcpy(&gradient[p, 0], own, n * sizeof(real))
+                                work.gradient, work.rise, work.fall, tolerance, steps)
+        memcpy(&gradient[p, 0], work.gradient, n * sizeof(real))

@@ -2,24 +2,28 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmeda import _native
-from fastmeda._core.checks import Array, check_count
+from fastmeda._core.checks import check_count
 from fastmeda._core.limits import MOST_DESCRIPTOR_BYTES, gigabytes
+from fastmeda._core.types import Array
 
 
 class Grid(NamedTuple):
-    levels: Array  # a row for each bin size that fits: size, gcd(size, step), offset, patches across, patches down
+    levels: Array  # a record for each bin size that fits: size, pitch (its gcd with the step), offset, across, down
     xy: Array
     scale: Array
 
 
-def check_grid(step: Any, sizes: Any) -> tuple[int, tuple[int, ...]]:
-    sizes = tuple(sizes) if isinstance(sizes, tuple | list | range | np.ndarray) and len(sizes) else (sizes,)
-    return check_count("step", step, most=4096), tuple(check_count("each of sizes", size, most=4096) for size in sizes)
+def check_grid(step: int, sizes: int | Sequence[int] | Array) -> tuple[int, tuple[int, ...]]:
+    step = check_count("step", step, most=4096)
+    if isinstance(sizes, tuple | list | range | np.ndarray) and len(sizes):
+        return step, tuple(check_count("each of sizes", size, most=4096) for size in sizes)
+    return step, (check_count("each of sizes", sizes, most=4096),)
 
 
 @functools.lru_cache(maxsize=8)
@@ -34,8 +38,9 @@ def make_grid(width: int, height: int, step: int, sizes: tuple[int, ...]) -> Gri
     if 128 * count > MOST_DESCRIPTOR_BYTES:
         limit = gigabytes(MOST_DESCRIPTOR_BYTES)
         raise ValueError(f"{count:,} descriptors are over the limit of {limit} an image; lower max_side or raise step")
-    table = np.array(levels, np.intp).reshape(-1, 5)
-    xy, scale = np.empty((count, 2), np.float32), np.empty(count, np.float32)
+    table = np.array(levels, _native.float32.GRID_LEVEL)
+    xy = np.empty((count, 2), np.float32)
+    scale = np.empty(count, np.float32)
     _native.float32.place_patches(table, step, xy, scale)
     xy.flags.writeable = scale.flags.writeable = False  # images of one size share them
     return Grid(table, xy, scale)
