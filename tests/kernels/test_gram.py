@@ -71,6 +71,23 @@ def test_chi2_of_large_matrices_is_accurate_for_near_and_far_rows(isa, dtype, wi
     assert_array_equal(kernels.additive_chi2_kernel(X[3:], X[:40].copy(), n_jobs=2), found[3:, :40])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [7, 300])
+@pytest.mark.parametrize("scales", [[1], [1e-2, 1, 1e3], [1e-25, 1e-9, 1, 1e9, 1e25]], ids=["one", "near", "far"])
+@pytest.mark.parametrize("kernel", [kernels.additive_chi2_kernel, kernels.chi2_kernel])
+def test_chi2_of_a_row_does_not_depend_on_its_batch(isa, dtype, width, scales, kernel):
+    random = np.random.default_rng(width)
+    X = random.gamma(0.3, size=(70, width)) * (random.random((70, width)) < 0.6) / width
+    X = (X * random.choice(scales, (70, 1))).astype(dtype)
+    X[3] = 0
+    whole = kernel(X)
+    assert_allclose(whole, getattr(reference, kernel.__name__)(X), rtol=1e-4, atol=1e-37)
+    for rows in (slice(0, 1), slice(3, 4), slice(2, 7), slice(10, 30), slice(25, 70)):
+        assert_array_equal(kernel(X[rows], X), whole[rows])
+        assert_array_equal(kernel(X, X[rows]), whole[:, rows])  # a few columns are computed as rows
+        assert_array_equal(kernel(X[rows]), whole[rows, rows])
+
+
 def test_eq7_is_the_rbf_kernel_on_the_joint_histogram(isa, rng):
     X = histograms(rng, 12, 4, 5)
     joint = np.array([reference.joint_histogram(row, 5) for row in X])
