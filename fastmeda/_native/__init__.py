@@ -1,13 +1,13 @@
-"""The compiled kernels: one module for each precision and instruction set, chosen here."""
+"""The compiled kernels: one module for each precision and instruction set, chosen here. The stub gives their types."""
 
 import importlib
 import os
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 try:
-    probe: Any = importlib.import_module(f"{__name__}.probe")
+    probe = importlib.import_module(f"{__name__}.probe")
 except ModuleNotFoundError as error:
     raise ImportError(
         f"fastmeda's kernels are not built in {os.path.dirname(__file__)}. If this is a checkout that "
@@ -18,8 +18,8 @@ LEVELS = ("baseline", "avx2", "avx512")
 AVAILABLE: list[str] = probe.instruction_sets()
 
 level: str
-float32: Any
-float64: Any
+float32: ModuleType
+float64: ModuleType
 
 
 def select(highest: str) -> None:
@@ -32,7 +32,7 @@ def select(highest: str) -> None:
     float64 = importlib.import_module(f"{__name__}.float64_{level}")
 
 
-def for_dtype(dtype: np.dtype[Any]) -> Any:
+def for_dtype(dtype: np.dtype[np.generic]) -> ModuleType:
     """The float64 kernels for float64 data, and the float32 kernels for anything narrower."""
     return float64 if dtype.itemsize == 8 else float32
 
