@@ -23,9 +23,7 @@ def one_run(train, test, random):
     place = np.empty(len(train), int)
     for name in np.unique(train.labels):
         place[train.labels == name] = random.permutation(max(SIZES))
-    union = fm.EncoderUnion([*fm.make_method("gaussian").make_encoder().chains, PLAIN]).fit(
-        train.take(place == 0).paths
-    )
+    union = fm.EncoderUnion([*fm.make_method("gaussian").design().chains, PLAIN]).fit(train.take(place == 0).paths)
     X, T = union.transform(train.paths), union.transform(test.paths)
     default, plain = (slice(*span) for span in union.columns_)
 

@@ -8,7 +8,9 @@ import argparse
 from sklearn.pipeline import make_pipeline
 
 import fastmeda as fm
-from fastmeda.models.evaluation import class_scores
+from fastmeda._core.limits import spans
+from fastmeda.models.heads import Inputs
+from fastmeda.tasks.labels import read_task
 
 CONFIGURATIONS = {
     "PCA-SIFT, 150 words, 5 letters": ([fm.PCASIFT()], 150, 5),
@@ -43,22 +45,19 @@ def models(descriptors, n_words, n_bins):
 def results(configuration, train, test):
     """Every row from one extraction. A Gram matrix that has collapsed is reported as such."""
     rows = {name: fm.LateFusion(members) for name, members in models(*configuration).items()}
-    union = rows["Bag of words + MEDA"].make_encoder().fit(train.paths)
-    X, T = union.transform(train.paths), union.transform(test.paths)
-    for name, model in rows.items():
-        columns = [union.columns_[isinstance(chain[-1], fm.MEDAEncoder)] for chain in model.make_encoder().chains]
+    designs = {name: model.design() for name, model in rows.items()}
+    union = fm.EncoderUnion([chain for design in designs.values() for chain in design.chains]).fit(train.paths)
+    X, T, task = Inputs(union.transform(train.paths)), Inputs(union.transform(test.paths)), read_task(train)
+    for (name, model), chains in zip(rows.items(), spans(len(each.chains) for each in designs.values()), strict=True):
         try:
-            scores = model.fit_encoded(union, X, train.labels, columns=columns).score_signatures(T)
+            scores = model.fit_head(designs[name].head, union, X, task, slice(*chains)).score_inputs(T)
         except ValueError as error:
             if "collapsed" not in str(error):
                 raise
             yield name, "collapsed"
             continue
-        if model.multilabel_:
-            yield name, f"{fm.metrics.mean_average_precision(test.labels, scores):.3f}"
-        else:
-            predicted = model.classes_[class_scores(model, scores).argmax(axis=1)]
-            yield name, f"{100 * fm.metrics.mean_class_accuracy(test.labels, predicted):.1f}"
+        found = task.measure(task.truth(test.labels, test.concepts), model.class_scores(scores)).overall
+        yield name, f"{found['map']:.3f}" if task.multilabel else f"{100 * found['mean_class_accuracy']:.1f}"
 
 
 def main():

@@ -17,6 +17,17 @@ def stripes(random, directions, size=(56, 64)):
     return (128 + 70 * np.sin(phase) + random.normal(0, 15, size)).clip(0, 255).astype(np.uint8)
 
 
+def patterns(seed, count, side=48):
+    """Colour images of the three kinds of stripe in turn, with spots for keypoint detectors to find."""
+    random, (y, x) = np.random.default_rng(seed), np.indices((side, side))
+    images = []
+    for i in range(count):
+        spots = sum(np.exp(-((x - a) ** 2 + (y - b) ** 2) / 12) for a, b in random.uniform(6, side - 6, (5, 2)))
+        grey = 0.5 * stripes(random, [i % 3], (side, side)) + 120 * spots
+        images.append((grey[..., None] * np.roll([1, 0.8, 0.7], i)).clip(0, 255).astype(np.uint8))
+    return np.array(images)
+
+
 def descriptor_set(random, count, width, dtype=np.float32):
     """Whole numbers up to 255, which every dtype holds exactly."""
     values = (random.gamma(1, 30, (count, width)) + random.gamma(1, 20, (count, 1))).clip(0, 255).astype(np.uint8)

@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-from fastmeda.svm.targets import Targets
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -14,6 +13,8 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastmeda as fm
+from fastmeda.kernels.fitted import RBF
+from fastmeda.tasks.labels import read_task
 from tests.samples import blobs, histograms
 
 SOLVERS = [fm.KernelSVC(), fm.KernelSVC("linear"), fm.PegasosSVC(), fm.AutoSVC(solver="pegasos")]
@@ -114,16 +115,16 @@ def test_a_linear_model_keeps_only_its_weights():
 
 def test_out_of_fold_scores_equal_refits():
     X, y = sample(60, 5, 3, noise=2)
-    model, folds = fm.KernelSVC(gamma=0.1, tol=1e-6), Targets.of(y).folds(3, 0)
-    scores = model.fit_out_of_fold(X, y, folds)
+    model, folds = fm.KernelSVC(gamma=0.1, tol=1e-6), read_task(X, y).folds(3, 0)
+    scores = model.fit_task(X, read_task(X, y), folds)
     for held in (folds == fold for fold in range(3)):
         assert_allclose(scores[held], clone(model).fit(X[~held], y[~held]).decision_function(X[held]), atol=1e-3)
 
 
 def test_choosing_c_takes_one_gram_matrix(monkeypatch):
     X, y = np.random.default_rng(0).uniform(-1, 1, (300, 2)), []
-    y, grams, original = np.sin(6 * X[:, 0]) > X[:, 1], [], fm.KernelSVC._gram
-    monkeypatch.setattr(fm.KernelSVC, "_gram", lambda self, X: grams.append(1) or original(self, X))
+    y, grams, original = np.sin(6 * X[:, 0]) > X[:, 1], [], RBF.__call__
+    monkeypatch.setattr(RBF, "__call__", lambda self, X: grams.append(1) or original(self, X))
     assert fm.KernelSVC(C=[0.01, 1000]).fit(X, y).C_.tolist() == [1000]
     assert len(grams) == 1
 
@@ -156,7 +157,7 @@ def test_pegasos_nears_the_exact_svm_on_class_ordered_chunks(tmp_path, monkeypat
 
 def test_sweep_equals_separate_fits():
     X, y = sample(300, 20, 3, noise=3)
-    alphas, held = [10.0, 1e-2, 1e-6], Targets.of(y).folds(5, 0) == 0
+    alphas, held = [10.0, 1e-2, 1e-6], read_task(X, y).folds(5, 0) == 0
     swept = fm.PegasosSVC(alphas, 4).fit(X, y)
     separate = [fm.PegasosSVC(alpha, 4).fit(X[~held], y[~held]).score(X[held], y[held]) for alpha in alphas]
     assert swept.validation_scores_.shape == (3, 4)
@@ -232,6 +233,6 @@ def test_fusion_of_any_classifiers_is_calibrated(classes):
     X, y = sample(2000, 4, classes, noise=1.5)
     members = [("svm", fm.KernelSVC(C=1)), ("bayes", GaussianNB()), ("linear", LogisticRegression())]
     model = fm.LateFusion(members, probability=True).set_params(svm__C=0.5).fit(X[::2], y[::2])
-    assert model.classifiers_[0].C == 0.5
+    assert model.head_.leaves()[0].classifier.C == 0.5
     best = log_loss(y[1::2], LogisticRegression().fit(X[::2], y[::2]).predict_proba(X[1::2]))
     assert log_loss(y[1::2], model.predict_proba(X[1::2])) < best + 0.03

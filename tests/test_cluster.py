@@ -41,7 +41,7 @@ def kill_at_call(monkeypatch, owner, name, call, worker):
 
 
 def test_encoding_survives_a_killed_worker(cluster, data, tmp_path, monkeypatch):
-    from fastmeda.io.journal import RowJournal
+    from fastmeda.stores.journal import RowJournal
 
     client, workers = cluster
     monkeypatch.setattr("fastmeda._core.limits.BATCH_BYTES", 8000)
@@ -56,7 +56,7 @@ def test_encoding_survives_a_killed_worker(cluster, data, tmp_path, monkeypatch)
 
 
 def test_training_and_prediction_match_a_local_run(cluster, cli, folder, data, tmp_path, monkeypatch):
-    from fastmeda.svm.sgd import State
+    from fastmeda.svm.sgd import Iterate
 
     client, workers = cluster
     cli("encode", folder, "-o", tmp_path / "s")
@@ -67,11 +67,11 @@ def test_training_and_prediction_match_a_local_run(cluster, cli, folder, data, t
     cli(*train, tmp_path / "local")
     cli(*train, tmp_path / "spread", *spread)
     assert min(tasks_run(client)) > 1
-    kill_at_call(monkeypatch, State, "split", 4, workers[1])
+    kill_at_call(monkeypatch, Iterate, "split", 4, workers[1])
     cli(*train, tmp_path / "survivor", *spread)
     local, *others = (fm.load(tmp_path / name) for name in ("local", "spread", "survivor"))
     for other in others:
-        assert_array_equal(other.classifiers_[0].svm_.coef_, local.classifiers_[0].svm_.coef_)
+        assert_array_equal(other.head_.classifier.svm_.coef_, local.head_.classifier.svm_.coef_)
     assert json.loads(cli("evaluate", tmp_path / "spread", folder, "--json", *spread))["accuracy"] == 1
     with fm.configure(client=client):
         scores = local.decision_function(np.array(data.paths))

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 import fastmeda as fm
 from tests.samples import stripes
@@ -38,7 +40,8 @@ def test_keypoint_descriptors(descriptors, data):
 
 def test_a_method_equals_its_plain_pipeline(data):
     model = fm.make_method("multi-meda").fit(data.paths, data.labels)
-    plain = clone(model.pipeline).fit(data.paths, data.labels)
+    steps = fm.DenseSIFT(contrast_threshold=0), fm.DescriptorPCA(36, root=True), fm.MultiMEDAClassifier(pyramid=(1, 2))
+    plain = make_pipeline(*steps).fit(data.paths, data.labels)
     assert_array_equal(model.decision_function(data.paths), plain.decision_function(data.paths))
 
 
@@ -48,7 +51,7 @@ def test_members_share_extraction(data, monkeypatch, name, settings, signatures)
     monkeypatch.setattr(fm.DenseSIFT, "apply", lambda self, item: calls.append(item) or original(self, item))
     model = fm.make_method(name, **settings).fit(data.paths, data.labels)
     assert len(calls) == 2 * len(data) + 1  # the sample, its width, and the signatures
-    assert len(set(model.columns_)) == signatures
+    assert len(set(model.encoder_.columns_)) == signatures
 
 
 def test_inputs_that_are_not_plain_lists(data):
@@ -86,3 +89,30 @@ def test_letters_are_chosen_for_each_concept(table):
 def test_bad_settings_are_named(data, name, settings, message):
     with pytest.raises(ValueError, match=message):
         fm.make_method(name, **settings).fit(data.paths, data.labels)
+
+
+def test_settings_are_parameters(data):
+    search = GridSearchCV(fm.make_method("meda"), {"C": [1e-3, 10], "n_bins": [3]}, cv=2, error_score="raise")
+    best = search.fit(data.paths, data.labels).best_estimator_
+    assert best.head_.classifier.svm_.C == search.best_params_["C"]
+    assert best.encoder_.n_features_out_ == 5 * 36 * 3
+    model = fm.make_method("fisher", fisherencoder__n_components=3)
+    assert (model.get_params()["C"], model.get_params()["sizes"]) == (10, (4, 6, 8, 10))
+    assert [getattr(step, "n_components", 0) for step in clone(model).design().chains[0]] == [0, 80, 3]
+    with pytest.raises(ValueError, match="no parameter 'c'"):
+        model.set_params(c=1)
+    assert "c" not in model.get_params()
+
+
+@pytest.mark.parametrize("name", fm.METHODS)
+def test_a_methods_own_parameters_change_nothing(name):
+    model = fm.make_method(name)
+    assert repr(clone(model).set_params(**model.get_params()).design()) == repr(model.design())
+
+
+def test_vlad_with_many_words_tells_residuals_apart():
+    random, y = np.random.default_rng(0), np.arange(40) % 2
+    centres = 10 * random.normal(size=(8, 6))
+    shifts = np.where(np.arange(8) % 2, 1, -1)[:, None] * np.ones(6)  # they cancel in the mean of a set
+    sets = [np.repeat(centres + shifts * (label - 0.5), 10, axis=0) + random.normal(size=(80, 6)) for label in y]
+    assert fm.make_method("vlad", descriptors="given", n_words=8).fit(sets[:20], y[:20]).score(sets[20:], y[20:]) == 1

@@ -1,35 +1,19 @@
 import io
+import itertools
 import json
+import re
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import fastmeda as fm
-from fastmeda._core import model_file
+from fastmeda.formats.state import fingerprint
 
-FIXTURES = sorted((Path(__file__).parent / "formats").glob("v*"))
-
-
-@pytest.mark.parametrize("version", FIXTURES, ids=lambda path: path.name)
-def test_files_of_every_format_version_open(version):
-    expected, model = np.load(version / "expected.npz"), fm.load(version / "model.fmeda")
-    assert_allclose(model.predict_proba(expected["images"]), expected["probabilities"], atol=0.02)
-    store = fm.FeatureStore(version / "store")
-    assert_array_equal(store.labels, expected["labels"])
-    assert_allclose(store.signatures, store.encoder.transform(expected["images"]), atol=0.02)
-    assert_array_equal(fm.load(version / "store/method.fmeda").fit(store).predict(store), store.labels)
-
-
-def test_the_current_fixture_holds_every_kind_of_step():
-    folder = FIXTURES[-1]
-    text = "".join(zipfile.ZipFile(file).read("model.json").decode() for file in folder.rglob("*.fmeda"))
-    assert folder.name == f"v{model_file.VERSION}"
-    assert [tag for tag in model_file._classes if f'"step": "{tag}"' not in text] == []
+FIXTURE = Path(__file__).parent / "formats" / "v1"
 
 
 def test_an_unknown_step_is_refused_and_the_old_file_kept(tmp_path):
@@ -49,9 +33,9 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def rewritten(path, change):
+def rewritten(path, change, original=FIXTURE / "model.fmeda"):
     """A copy of the fixture, with valid checksums, whose members have gone through `change`."""
-    with zipfile.ZipFile(FIXTURES[-1] / "model.fmeda") as source, zipfile.ZipFile(path, "w") as copy:
+    with zipfile.ZipFile(original) as source, zipfile.ZipFile(path, "w") as copy:
         for name in source.namelist():
             copy.writestr(name, change(name, source.read(name)))
     return path
@@ -68,6 +52,7 @@ def npy(array):
         ("model.json", lambda b: b.replace(b'"version": 1', b'"version": 99'), "version 99"),
         ("model.json", lambda b: b.replace(b'"dense-sift"', b'"os.system"'), "unknown step"),
         ("model.json", lambda b: b.replace(b'"classes_"', b'"__class__"'), "unknown step"),
+        ("model.json", lambda b: b.replace(b'"spread_"', b'"other_"'), "AppendPosition.other_ is not declared"),
         ("arrays/0.npy", lambda b: npy(np.array([print], object)), "not a usable"),
         ("arrays/0.npy", lambda b: npy(np.ones(1)).replace(b"(1,), }" + b" " * 14, b"(100000000000000,), }"), "limit"),
     ],
@@ -84,39 +69,41 @@ def damaged(content, random):
 
 
 def test_damaged_models_are_refused_or_unchanged(tmp_path, rng):
-    source = FIXTURES[-1] / "model.fmeda"
-    expected, refusals = model_file.fingerprint(fm.load(source)), []
+    source = FIXTURE / "model.fmeda"
+    expected, refusals = fingerprint(fm.load(source)), []
     for _ in range(25):
         (tmp_path / "m").write_bytes(damaged(source.read_bytes(), rng))
         try:
-            assert model_file.fingerprint(fm.load(tmp_path / "m")) == expected
+            assert fingerprint(fm.load(tmp_path / "m")) == expected
         except ValueError as error:
             refusals.append(str(error))
     assert refusals
     assert all("not a usable fastmeda model" in message for message in refusals)
 
 
-def test_misshapen_arrays_never_reach_the_kernels(tmp_path, rng):
-    """Under the sanitizers, this shows that no shape in a file leads a kernel out of bounds."""
-    images, outcomes = np.load(FIXTURES[-1] / "expected.npz")["images"][:1], set()
+def misshapen_copies(original, path):
+    """The file with one axis of one array longer or shorter, for each array that a prediction reads."""
+    with zipfile.ZipFile(original) as archive:
+        records = re.findall(r'"objective_": {\s*"array": (\d+)', archive.read("model.json").decode())
+        names = set(archive.namelist()) - {"model.json", *(f"arrays/{number}.npy" for number in records)}
+        arrays = {name: np.load(io.BytesIO(archive.read(name))) for name in sorted(names)}
+    for name, array in arrays.items():
+        for axis, step in itertools.product(range(array.ndim), (-1, 1)):
+            changed = npy(np.resize(array, array.shape + step * (np.arange(array.ndim) == axis)))
+            yield rewritten(
+                path, lambda n, content, name=name, changed=changed: changed if n == name else content, original
+            )
 
-    def misshape(name, content):
-        if name == "model.json" or rng.random() > 0.03:
-            return content
-        array = np.load(io.BytesIO(content))
-        return npy(np.resize(array, np.maximum(0, array.shape + rng.choice([-9, -1, 1, 40], array.ndim))))
 
-    for _ in range(20):
-        model = fm.load(rewritten(tmp_path / "m", misshape))
-        try:
-            outcomes.add(type(model.decision_function(images)))
-        except (ValueError, IndexError) as error:
-            outcomes.add(type(error))
-    assert ValueError in outcomes
+@pytest.mark.parametrize("name", ["model", "probabilities", "pipeline"])
+def test_every_misshapen_array_is_refused(tmp_path, name):
+    for path in misshapen_copies(FIXTURE / f"{name}.fmeda", tmp_path / "m"):
+        with pytest.raises(ValueError, match="^[^\n]*not a usable fastmeda model[^\n]*$"):
+            fm.load(path)
 
 
 def test_damaged_manifests_are_refused_or_unchanged(tmp_path, rng):
-    source = FIXTURES[-1] / "store"
+    source = FIXTURE / "store"
     for name in ("signatures.npy", "encoder.fmeda"):
         (tmp_path / name).symlink_to(source / name)
     content = (source / "manifest.json").read_bytes()

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastmeda as fm
+from fastmeda._core import parallel, settings
 from tests.samples import blobs, histograms, stripes
 
 
@@ -31,6 +33,28 @@ def test_fork_joblib_and_threads_after_use():
     with ThreadPoolExecutor(2) as pool:
         assert_allclose(list(pool.map(work, [0, 1], timeout=120)), expected, atol=1e-3)
     assert [library["num_threads"] for library in threadpool_info()] == limits
+
+
+def test_threads_carry_the_settings_and_are_kept():
+    meeting = threading.Barrier(2, timeout=60)
+
+    def observe(_):
+        meeting.wait()
+        return threading.current_thread(), settings.current().memory
+
+    with fm.configure(threads=2, memory=12345):
+        threads, memories = zip(*parallel.map_indices(observe, 2), strict=True)
+    assert memories == (12345, 12345)
+    assert len(set(threads)) == 2
+    assert all(thread.is_alive() for thread in threads)
+
+
+def test_negative_thread_counts():
+    with fm.configure(threads=-1):
+        assert parallel.thread_count() == parallel._cores()
+        assert fm.kernels.chi2_kernel(np.ones((2, 3))).shape == (2, 2)
+    with pytest.raises(ValueError, match="threads must be"), fm.configure(threads=0):
+        pass
 
 
 def test_an_inner_module_can_be_imported_first(spawn):

@@ -76,7 +76,7 @@ def finite_range(name: str, array: Array) -> tuple[float, float]:
     """Bounds on a matrix from `as_real` or of uint8, in one pass that also refuses NaN and infinity."""
     if array.itemsize == 1:
         return 0, 255
-    low, high = _native.for_dtype(array.dtype).value_range(array, thread_count() if array.size > 2**18 else 1)
+    low, high = _native.for_dtype(array.dtype).value_range(array, thread_count())
     if math.isnan(low):
         raise not_finite(name)
     return low, high

@@ -92,6 +92,8 @@ def design_of(estimator: BaseEstimator) -> Design:
         chains = parts.chains(_own_chains(parts.encoder, fitted=False))
         return Design(clone(chains), ClassifierHead(clone(parts.classifier()), len(chains)))
     inner = parts.encoder.design()
+    if parts.leading and (takes_images := [c[0] for c in inner.chains if isinstance(thawed(c[0]), Extractor)]):
+        raise _refusal(takes_images[0], "takes images, so it must come first")
     if parts.leading and not inner.chains:
         raise _refusal(parts.encoder, "has no encoder for the descriptor sets before it")
     return Design(clone(parts.chains(inner.chains)), inner.head)

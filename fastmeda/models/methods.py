@@ -60,7 +60,7 @@ class Method(Model):
     def set_params(self, **params: object) -> Self:
         changed = self._with(params)
         changed.design()  # refuses wrong names before anything changes
-        vars(self).update(vars(changed))
+        self.__dict__.update(changed.__dict__)
         return self
 
     def _with(self, params: Mapping[str, object]) -> "Method":

@@ -40,7 +40,7 @@ def write_store(
     """
     folder = Path(path)
     data = Dataset(
-        list(map(os.fspath, paths)),
+        [os.fspath(file) for file in paths],
         None if labels is None else np.asarray(labels),
         None if concepts is None else list(concepts),
     )

@@ -76,7 +76,7 @@ class AutoSVC(SignatureClassifier):
         exact = KernelSVC() if self.exact is None else clone(self.exact)
         self.solver_ = self.solver
         if self.solver == "auto":
-            self.solver_ = "exact" if exact_solver_fits(*X.shape, working_dtype(X).itemsize) else "pegasos"
+            self.solver_ = "exact" if exact_solver_fits(len(X), X.shape[1], working_dtype(X).itemsize) else "pegasos"
         log.info("Solver: %s, on %d signatures of %d values", self.solver_, *X.shape)
         self.map_: FeatureMap | None = None
         self.svm_: SignatureClassifier = exact

@@ -107,7 +107,9 @@ class SignatureClassifier(Classifier):
             X = X.signatures
         if isinstance(X, DescriptorSequence):
             raise ValueError("X holds descriptor sets; put an encoder before this classifier")
-        return validate_data(self, X, reset=reset, ensure_all_finite=False)  # kernels refuse NaN as they read
+        # Kernels refuse NaN as they read, which saves a pass over the data. No kernel reads a given Gram matrix.
+        is_gram = self.__sklearn_tags__().input_tags.pairwise
+        return validate_data(self, X, reset=reset, ensure_all_finite=is_gram and not reset)
 
     def fit(self, X: Signatures, y: object = None) -> Self:
         self._forget_fit()

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils import Tags
 
-from fastmeda._core.checks import as_real, check_candidates, check_positive, finite_range, working_dtype
+from fastmeda._core.checks import as_real, check_candidates, check_positive, working_dtype
 from fastmeda._core.limits import batches, require_memory
 from fastmeda._core.types import Array, Candidates, Seed
 from fastmeda.formats.state import State, saved_as
@@ -127,7 +127,6 @@ class KernelSVC(SignatureClassifier):
         scores = np.tile(self.intercept_, (len(X), 1))
         for rows in batches(len(X) if len(self.support_) else 0, 8 * max(len(self.support_), X.shape[1])):
             if isinstance(self.kernel_, Precomputed):
-                finite_range("X", as_real(X[rows]))
                 gram = X[rows][:, self.support_]
             else:
                 gram = self.kernel_(X[rows], self.support_vectors_)

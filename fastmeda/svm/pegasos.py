@@ -88,7 +88,7 @@ class PegasosSVC(SignatureClassifier):
         state, history = checkpoint.restore(Iterate.zero(alphas, plan.centre))
         for _ in with_progress([[epoch] for epoch in range(len(history), epochs)], epochs, "Pegasos", "epoch"):
             state = _spread_epoch(plan, state, costs)
-            history.append(record(state))
+            history.append(np.asarray(record(state)))
             if len(history) < epochs:
                 checkpoint.save(state, history)
         checkpoint.discard()

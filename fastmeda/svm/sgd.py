@@ -123,7 +123,7 @@ def run_epoch(plan: Plan, group: tuple[Iterate, Array]) -> Iterate:
         extra = _AVERAGING_POWER * len(places)
         share = 1.0 if plan.paper else (len(places) + extra) / (state.t + extra)
         rates = 1 / (1 + state.alphas * state.t)
-        kernels.blend_rows(state.weights, state.sums, rates, share, threads if state.sums.size > 2**16 else 1)
+        kernels.blend_rows(state.weights, state.sums, rates, share, threads)
         state.intercepts += share * (state.biases - state.intercepts)
     squares = np.einsum("ij,ij->i", state.weights, state.weights)
     state.objectives = state.alphas / 2 * squares + losses / len(plan.rows)

@@ -16,7 +16,7 @@ class ConceptTask(Task):
 
     def plain(self) -> Array:
         present = self.signs > 0
-        return present.astype(int) if self.signs.all() else np.where(self.signs, present, np.nan)
+        return present.astype(int) if self.signs.all() else np.where(self.signs == 0, np.nan, present)
 
     def strata(self) -> Array:
         return np.unique(self.signs, axis=0, return_inverse=True)[1].ravel()
@@ -25,7 +25,7 @@ class ConceptTask(Task):
         """The weights are those of 0 (absent) and 1 (present)."""
         counts = np.array([(self.signs == side).sum(axis=0) for side in (-1, 1)])
         absent, present = self._weights_of([0, 1], counts, class_weight)
-        return np.where(self.signs > 0, present, absent)
+        return np.asarray(np.where(self.signs > 0, present, absent))
 
     def decide(self, scores: Array) -> Array:
         return (scores > 0).astype(int)

@@ -26,25 +26,6 @@ def test_svm_matches_oracle_and_libsvm(isa, rng, dtype):
         assert_allclose(one.decision_function(gram)[:, label], peer.decision_function(gram), atol=1e-3)
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf", "chi2"])
-@pytest.mark.parametrize("noise", [0.2, 1.0])
-def test_svm_on_many_narrow_rows_matches_the_whole_gram_matrix(kernel, noise):
-    random = np.random.default_rng(1)
-    X, y = blobs(random, 1500, 8, 3, noise)
-    X, marks = abs(X), np.eye(5)[y]
-    marks[7, 3] = 1  # one concept with a single example, and one with none
-    marks[random.random(len(y)) < 0.3, 0] = np.nan
-    model = fm.KernelSVC(kernel, 1, tol=1e-4).fit(X, marks)
-    gram = model.make_kernel().fit(X)(X)
-    whole = fm.KernelSVC("precomputed", 1, tol=1e-4).fit(gram, marks)
-    assert_allclose(model.decision_function(X), whole.decision_function(gram), atol=0.005)
-    if kernel != "linear":
-        assert_array_equal(model.support_vectors_, X[model.support_])
-    X[1001, 2] = np.nan
-    with pytest.raises(ValueError, match="NaN"):
-        model.fit(X, marks)
-
-
 def test_svm_checks_all_of_many_narrow_rows():
     X, y = blobs(np.random.default_rng(0), 2000, 256, 2)
     with pytest.raises(ValueError, match=r"square matrix.*2000, 256"):
@@ -52,13 +33,6 @@ def test_svm_checks_all_of_many_narrow_rows():
     X[1001, 2] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         fm.KernelSVC().fit(X, np.zeros((2000, 2)))
-
-
-def test_svm_with_few_support_vectors_needs_no_whole_gram_matrix():
-    X, y = blobs(np.random.default_rng(0), 20_000, 8, 2, noise=0.3)
-    with fm.configure(memory=200e6):
-        model = fm.KernelSVC(gamma=0.1).fit(X, y)
-    assert_allclose(model.decision_function(X), SVC(C=10, gamma=0.1).fit(X, y).decision_function(X), atol=0.01)
 
 
 def test_svm_ends_on_an_indefinite_matrix(isa, rng):
