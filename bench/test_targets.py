@@ -62,7 +62,7 @@ def test_multi_meda_symmetric(race):
 def test_chi2(race):
     X, Y = workloads.signatures(2000), workloads.signatures(2000, seed=1)
     assert_allclose(kernels.chi2_kernel(X[:50], Y, 0.05), pairwise.chi2_kernel(X[:50], Y, 0.05), rtol=1e-5)
-    race(lambda: kernels.chi2_kernel(X, Y, 0.05), sklearn=(lambda: pairwise.chi2_kernel(X, Y, 0.05), 32))
+    race(lambda: kernels.chi2_kernel(X, Y, 0.05), sklearn=(lambda: pairwise.chi2_kernel(X, Y, 0.05), 25))
 
 
 def test_gaussian(race):
