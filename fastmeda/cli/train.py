@@ -69,6 +69,8 @@ def encode(
         dataset.paths,
         dataset.labels,
         concepts=dataset.concepts,
+        groups=dataset.groups,
+        sample_weight=dataset.weights,
         dtype=dtype,
         skip_bad=reader.skip_bad,
         prune=prune,

@@ -31,7 +31,7 @@ def migrate_model(records: object, version: int) -> object:
 
 def migrate_manifest(fields: Mapping[str, object], version: int) -> dict[str, object]:
     """A store's manifest. Its encoder and method are model files, which migrate on their own."""
-    added = {"groups": None} if version == 1 else {}
+    added = dict.fromkeys(["groups", "weights"]) if version == 1 else {}
     return {**fields, **added}
 
 

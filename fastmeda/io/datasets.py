@@ -18,21 +18,24 @@ class Dataset:
     """`labels` is a vector of class names, a matrix with a column for each of `concepts`, or None.
 
     In a matrix, 1 means present, 0 absent, and NaN not judged. Files with one name in `groups` are kept on one side
-    of every split.
+    of every split. `weights` says how much each file counts in training.
     """
 
     paths: list[str]
     labels: Array | None = None
     concepts: list[str] | None = None
     groups: Array | None = None
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def take(self, rows: Rows) -> "Dataset":
         numbers = np.arange(len(self))[rows]
-        labels, groups = (None if part is None else np.asarray(part)[numbers] for part in (self.labels, self.groups))
-        return Dataset([self.paths[i] for i in numbers], labels, self.concepts, groups)
+        labels, groups, weights = (
+            None if part is None else np.asarray(part)[numbers] for part in (self.labels, self.groups, self.weights)
+        )
+        return Dataset([self.paths[i] for i in numbers], labels, self.concepts, groups, weights)
 
     @property
     def holds_descriptors(self) -> bool:
@@ -50,7 +53,9 @@ def read_dataset(source: PathLike, *, root: PathLike | None = None, concepts: Pa
     """
     if is_store(source):
         manifest = Manifest.read(source)
-        return Dataset(manifest.paths, manifest.label_array(), manifest.concepts, manifest.group_array())
+        return Dataset(
+            manifest.paths, manifest.label_array(), manifest.concepts, manifest.group_array(), manifest.weight_array()
+        )
     if os.path.isdir(source):
         return _read_folder(source)
     paths, labels, names = read_label_table(source, concepts)

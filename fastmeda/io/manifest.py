@@ -42,6 +42,7 @@ class Manifest:
     labels: list | None
     concepts: list[str] | None
     groups: list | None
+    weights: list[float] | None
     version: int = VERSION
     format: str = FORMAT
 
@@ -68,6 +69,9 @@ class Manifest:
 
     def group_array(self) -> Array | None:
         return None if self.groups is None else np.array(self.groups)
+
+    def weight_array(self) -> Array | None:
+        return None if self.weights is None else np.array(self.weights, float)
 
 
 @contextlib.contextmanager

@@ -25,6 +25,8 @@ def write_store(
     labels: ArrayLike | None = None,
     *,
     concepts: Sequence[str] | None = None,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     dtype: DTypeLike = "float32",
     skip_bad: bool = False,
     prune: bool = False,
@@ -33,6 +35,7 @@ def write_store(
 
     encoder:  an encoder, a pipeline that ends in one, or a model. If unfitted, a copy is fitted on these files,
               and later calls keep that fit.
+    groups, sample_weight: kept with the labels, for training on the store
     skip_bad: leave out unreadable files, logging each, instead of stopping at the first
     prune:    allow the store to lose its labels, or the rows of files that still exist
 
@@ -43,6 +46,8 @@ def write_store(
         [os.fspath(file) for file in paths],
         None if labels is None else np.asarray(labels),
         None if concepts is None else list(concepts),
+        None if groups is None else np.asarray(groups),
+        None if sample_weight is None else np.asarray(sample_weight),
     )
     return update_store(folder, _origin(encoder, folder), data, dtype=dtype, skip_bad=skip_bad, prune=prune)
 

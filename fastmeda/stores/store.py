@@ -54,6 +54,7 @@ class FeatureStore:
         self.labels = self.manifest.label_array()
         self.concepts = self.manifest.concepts
         self.groups = self.manifest.group_array()
+        self.weights = self.manifest.weight_array()
         self.encoder_id = self.manifest.encoder
 
     @functools.cached_property

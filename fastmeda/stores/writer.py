@@ -66,6 +66,7 @@ def update_store(
             labels=_listed_labels(data),
             concepts=None if data.concepts is None else list(map(str, data.concepts)),
             groups=None if data.groups is None else np.asarray(data.groups).tolist(),
+            weights=None if data.weights is None else np.asarray(data.weights, float).tolist(),
         )
         with atomic_file(folder / NEXT_MANIFEST) as file:
             file.write(manifest.to_bytes())

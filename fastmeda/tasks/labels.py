@@ -30,6 +30,9 @@ class Labelled(Protocol):
     @property
     def groups(self) -> Array | None: ...
 
+    @property
+    def weights(self) -> Array | None: ...
+
 
 def read_task(
     X: Sized,
@@ -40,9 +43,10 @@ def read_task(
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> Task:
-    """The task of the samples X. A data set or a store gives the labels and groups that are left out."""
+    """The task of the samples X. A data set or a store gives the labels, groups and weights that are left out."""
     if isinstance(X, Labelled):
         groups = X.groups if groups is None else groups
+        sample_weight = X.weights if sample_weight is None else sample_weight
         if y is None:
             y, concepts = X.labels, X.concepts
     task = _task_of(y, concepts, classes)
