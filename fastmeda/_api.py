@@ -12,6 +12,7 @@ from fastmeda.descriptors.position import AppendPosition
 from fastmeda.descriptors.projection import DescriptorPCA
 from fastmeda.descriptors.sequence import DescriptorSequence
 from fastmeda.descriptors.sets import Descriptors
+from fastmeda.descriptors.units import DescriptorScaler
 from fastmeda.encoders.base import Encoder
 from fastmeda.encoders.bow import BoWEncoder
 from fastmeda.encoders.fisher import FisherEncoder
@@ -24,11 +25,12 @@ from fastmeda.formats.state import saved_as
 from fastmeda.io.datasets import Dataset, read_dataset
 from fastmeda.io.images import UnreadableFileError, read_image
 from fastmeda.io.video import read_shots
-from fastmeda.models.comparison import compare, random_splits, summarize
+from fastmeda.models.comparison import compare, summarize
 from fastmeda.models.fusion import LateFusion
 from fastmeda.models.image_classifier import ImageClassifier
 from fastmeda.models.methods import METHODS, make_method
 from fastmeda.models.multi_meda import MultiMEDAClassifier
+from fastmeda.models.splits import random_splits
 from fastmeda.models.storing import write_store
 from fastmeda.stores.store import FeatureStore
 from fastmeda.svm.auto import AutoSVC
@@ -43,6 +45,7 @@ __all__ = [
     "DenseColor",
     "DenseSIFT",
     "DescriptorPCA",
+    "DescriptorScaler",
     "DescriptorSequence",
     "DescriptorStep",
     "Descriptors",

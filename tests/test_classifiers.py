@@ -24,6 +24,14 @@ def sample(*args, **options):
     return blobs(np.random.default_rng(0), *args, **options)
 
 
+def checks_that_do_not_apply(model):
+    reason = "as with LIBSVM, weights scale the costs, and do not reach the fitted gamma or the order of steps"
+    checks = {"check_sample_weight_equivalence_on_dense_data": reason}
+    if getattr(model, "kernel", "") == "chi2":
+        checks["check_class_weight_classifiers"] = "it passes negative values"
+    return checks
+
+
 @parametrize_with_checks(
     [
         *SOLVERS,
@@ -32,11 +40,7 @@ def sample(*args, **options):
         fm.MultiMEDAClassifier(),
         fm.LateFusion([fm.KernelSVC(), fm.PegasosSVC()], probability=True),
     ],
-    expected_failed_checks=lambda model: (
-        {"check_class_weight_classifiers": "it passes negative values"}
-        if getattr(model, "kernel", "") == "chi2"
-        else {}
-    ),
+    expected_failed_checks=checks_that_do_not_apply,
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -1,27 +1,59 @@
 import json
+import os
 import subprocess
 
+import joblib
 import numpy as np
 import pytest
 from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmeda as fm
+from fastmeda._core.cluster import run_tasks
+from fastmeda._core.parallel import thread_count
 from tests.samples import wait_until
 
 
 @pytest.fixture
-def cluster(spawn, tmp_path):
-    """A real scheduler and two worker processes on loopback."""
+def scheduler(spawn, tmp_path):
+    """A client of a real scheduler on loopback, and a function that starts a worker, in another folder."""
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     shared += ["--scheduler-file", tmp_path / "scheduler.json"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     spawn("-m", "distributed.cli.dask_scheduler", "--port", 0, *shared, **quiet)
-    options = ["--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
-    workers = [spawn("-m", "distributed.cli.dask_worker", *options, *shared, **quiet) for _ in range(2)]
+
+    def start_worker(*options):
+        options = ["--nthreads", 1, "--local-directory", tmp_path, *options, *shared]
+        return spawn("-m", "distributed.cli.dask_worker", *options, cwd=tmp_path, **quiet)
+
     with Client(scheduler_file=tmp_path / "scheduler.json", set_as_default=False, timeout=60) as client:
-        client.wait_for_workers(2, timeout=60)
-        yield client, workers
+        yield client, start_worker
+        client.shutdown()  # a nanny's own process would outlive a kill
+
+
+@pytest.fixture
+def cluster(scheduler):
+    """Two workers that a test can kill."""
+    client, start_worker = scheduler
+    workers = [start_worker("--no-nanny") for _ in range(2)]
+    client.wait_for_workers(2, timeout=60)
+    return client, workers
+
+
+def test_a_worker_as_the_guide_starts_it(scheduler, data, tmp_path, monkeypatch, caplog):
+    client, start_worker = scheduler
+    model = fm.make_method("meda").fit(data)
+    store = fm.write_store(tmp_path / "s", model, data.paths, data.labels)
+    wait = client.wait_for_workers
+    monkeypatch.setattr(client, "wait_for_workers", lambda count: (start_worker(), wait(count, timeout=60)))
+    monkeypatch.chdir(os.path.dirname(data.paths[0]))
+    with fm.configure(client=client):
+        assert model.predict(["0.png"]).tolist() == ["across"]
+        assert "no workers" in caplog.text
+        assert list(run_tasks(lambda _, n_jobs: thread_count(n_jobs), None, [None])) == [joblib.cpu_count()]
+        fm.write_store(tmp_path / "s", model, data.paths[::-1], data.labels[::-1])
+        with pytest.raises(ValueError, match="was rewritten"):
+            fm.PegasosSVC().fit(store)
 
 
 def tasks_run(client):
@@ -71,7 +103,7 @@ def test_training_and_prediction_match_a_local_run(cluster, cli, folder, data, t
     cli(*train, tmp_path / "survivor", *spread)
     local, *others = (fm.load(tmp_path / name) for name in ("local", "spread", "survivor"))
     for other in others:
-        assert_array_equal(other.head_.classifier.svm_.coef_, local.head_.classifier.svm_.coef_)
+        assert_array_equal(other.head_.leaves()[0].classifier.svm_.coef_, local.head_.leaves()[0].classifier.svm_.coef_)
     assert json.loads(cli("evaluate", tmp_path / "spread", folder, "--json", *spread))["accuracy"] == 1
     with fm.configure(client=client):
         scores = local.decision_function(np.array(data.paths))

@@ -94,7 +94,7 @@ def test_bad_settings_are_named(data, name, settings, message):
 def test_settings_are_parameters(data):
     search = GridSearchCV(fm.make_method("meda"), {"C": [1e-3, 10], "n_bins": [3]}, cv=2, error_score="raise")
     best = search.fit(data.paths, data.labels).best_estimator_
-    assert best.head_.classifier.svm_.C == search.best_params_["C"]
+    assert search.best_params_["C"] == best.head_.leaves()[0].classifier.svm_.C
     assert best.encoder_.n_features_out_ == 5 * 36 * 3
     model = fm.make_method("fisher", fisherencoder__n_components=3)
     assert (model.get_params()["C"], model.get_params()["sizes"]) == (10, (4, 6, 8, 10))

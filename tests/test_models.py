@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 
@@ -36,6 +37,7 @@ BOW = fm.BoWEncoder(5)
         ([make_union(make_pipeline(SIFT, MEDA)), SVM], "FeatureUnion"),
         ([SIFT, fm.MultiMEDAClassifier(), SVM], "KernelSVC"),
         ([SIFT, fm.make_method("meda")], "DenseSIFT"),
+        ([SIFT, GridSearchCV(fm.MultiMEDAClassifier(), {})], "GridSearchCV"),
     ],
 )
 def test_a_pipeline_that_is_no_model_is_refused_by_name(steps, name, data):
@@ -171,3 +173,16 @@ def test_info(cli, folder, table, tmp_path):
     assert "n_words=7" in facts["encoder"][0]
     assert facts["bytes"] == sum(file.stat().st_size for file in Path(tmp_path / "s").iterdir())
     assert "not a feature store" in cli("info", folder, fails=True)
+
+
+def test_models_without_an_encoder_take_stores(data, tmp_path):
+    store = fm.write_store(tmp_path, fm.make_method("meda"), data.paths, data.labels)
+    model = fm.LateFusion([fm.KernelSVC("chi2"), LogisticRegression()], probability=True).fit(store)
+    assert_array_equal(model.predict(store), data.labels)
+
+
+def test_a_store_keeps_its_methods_settings(data, cli, tmp_path):
+    method = fm.make_method("fusion", n_words=9, cv=2, random_state=3, probability=True)
+    fm.write_store(tmp_path / "s", method, data.paths, data.labels)
+    cli("train", tmp_path / "s", "-o", tmp_path / "m")
+    assert_allclose(fm.load(tmp_path / "m").predict_proba(data), method.fit(data).predict_proba(data), atol=1e-5)

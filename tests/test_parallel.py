@@ -1,8 +1,10 @@
 import multiprocessing
 import os
+import resource
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -11,7 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 import fastmeda as fm
-from fastmeda._core import parallel, settings
+from fastmeda import _native
+from fastmeda._core import limits, parallel, settings
+from fastmeda.kernels import dot
 from tests.samples import blobs, histograms, stripes
 
 
@@ -26,13 +30,13 @@ def work(seed):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_joblib_and_threads_after_use():
-    expected, limits = [work(0), work(1)], [library["num_threads"] for library in threadpool_info()]
+    expected, counts = [work(0), work(1)], [library["num_threads"] for library in threadpool_info()]
     with multiprocessing.get_context("fork").Pool(2) as pool:
         assert_array_equal(pool.map_async(work, [0, 1]).get(120), expected)
     assert_allclose(joblib.Parallel(2, timeout=120)(joblib.delayed(work)(seed) for seed in (0, 1)), expected)
     with ThreadPoolExecutor(2) as pool:
         assert_allclose(list(pool.map(work, [0, 1], timeout=120)), expected, atol=1e-3)
-    assert [library["num_threads"] for library in threadpool_info()] == limits
+    assert [library["num_threads"] for library in threadpool_info()] == counts
 
 
 def test_threads_carry_the_settings_and_are_kept():
@@ -94,3 +98,52 @@ def test_a_descriptor_set_of_more_than_two_to_the_31_values():
     values[-2:] = 9
     counts = fm.MEDAEncoder(2, edges=[4], normalize=False).fit([values[:1]]).transform([values])
     assert counts.reshape(128, 2).tolist() == [[2**24, 2]] * 128
+
+
+def test_omp_num_threads_does_not_pass_the_affinity(spawn):
+    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    code += "import fastmeda._core.parallel as p; print(p.thread_count())"
+    assert spawn("-c", code, env=os.environ | {"OMP_NUM_THREADS": "8"}).communicate()[0].split() == ["1"]
+
+
+def test_the_plan_heeds_an_address_space_limit(spawn):
+    code = "import fastmeda._core.limits as limits; print(limits.memory())"
+    process = spawn("-c", code, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2))
+    assert 10**8 < int(process.communicate()[0]) < 3 * 10**9
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/slurm/job/step", "slurm/job/memory.max"), ("4:cpu,memory:/slurm/job", "memory/slurm/memory.limit_in_bytes")],
+)
+def test_the_plan_heeds_nested_control_groups(tmp_path, line, file):
+    (tmp_path / "cgroup").write_text(f"7:pids:/other\n{line}\n")
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("12345\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    assert list(limits.cgroup_limits(tmp_path / "cgroup", tmp_path)) == [12345]
+
+
+def test_the_kernels_need_no_new_openmp_runtime():
+    """PyTorch and others may have loaded one from before OpenMP 5."""
+    for module in (_native.probe, _native.float32, _native.float64):
+        assert b"OMP_5" not in Path(module.__file__).read_bytes()
+
+
+def test_blas_never_gets_a_large_gram_matrix_whole(monkeypatch):
+    X, shapes, original = np.random.default_rng(0).normal(size=(70, 300)) + 5, [], dot._centred_products
+    monkeypatch.setattr(dot, "_TILE_ROWS", 32)
+    monkeypatch.setattr(dot, "BATCH_BYTES", 1)
+    monkeypatch.setattr(dot, "_centred_products", lambda X, *rest: shapes.append(len(X)) or original(X, *rest))
+    assert_allclose(dot.centred_gram(X, np.full(300, 5.0)), (X - 5) @ (X - 5).T, atol=1e-9)
+    assert max(shapes) == 32
+
+
+def test_rbf_predictions_do_not_copy_the_support_vectors():
+    X, y = blobs(np.random.default_rng(0), 300, 20_000, 2, noise=30)
+    model = fm.KernelSVC().fit(X, y)
+    tracemalloc.start()
+    assert model.predict(X[:1]) == y[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.support_vectors_.nbytes / 2

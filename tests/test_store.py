@@ -177,3 +177,76 @@ def test_the_same_command_carries_on(data, spawn, cli, tmp_path, ending):
         cli(*command, tmp_path / name)
     for file in (tmp_path / "whole").glob("[!.]*"):
         assert file.read_bytes() == (tmp_path / "broken" / file.name).read_bytes()
+
+
+def zero_rows(rows):
+    rows[6:9] = 0
+
+
+def flip_a_bit(rows):
+    rows.view(np.uint8)[7, 100] ^= 1
+
+
+def swap_rows(rows):
+    rows[[7, 20]] = rows[[20, 7]]
+
+
+@pytest.mark.parametrize("damage", [zero_rows, flip_a_bit, swap_rows])
+def test_damaged_rows_are_noticed_and_mended(data, extracted, tmp_path, damage):
+    model = fm.make_method("meda", n_bins=3).fit(data)
+    whole = np.array(fm.write_store(tmp_path, model, data.paths, data.labels))
+    damage(rows := np.load(tmp_path / "signatures.npy", mmap_mode="r+"))
+    rows.flush()
+    for use in (model.predict, fm.make_method("meda", n_bins=3).fit, fm.PegasosSVC().fit, np.array, lambda s: s[7]):
+        with pytest.raises(ValueError, match="damaged rows.*encode"):
+            use(fm.FeatureStore(tmp_path))
+    assert_array_equal(fm.FeatureStore(tmp_path)[:6], whole[:6])
+    spoilt = (rows != whole).any(axis=1)
+    extracted.clear()
+    assert_array_equal(fm.write_store(tmp_path, model, data.paths, data.labels), whole)
+    assert sorted(extracted) == data.take(spoilt).paths
+
+
+def test_a_store_that_was_cut_short_is_mended(data, encoder, tmp_path):
+    whole = np.array(fm.write_store(tmp_path, encoder, data.paths))
+    os.truncate(tmp_path / "signatures.npy", 5000)
+    with pytest.raises(ValueError, match="encode command again"):
+        fm.FeatureStore(tmp_path)
+    assert_array_equal(fm.write_store(tmp_path, encoder, data.paths), whole)
+
+
+def test_damage_to_an_unfinished_store_is_not_kept(own, encoder, extracted, tmp_path):
+    expected, last = encoder.transform(own.paths), shutil.move(own.paths[-1], tmp_path / "aside.png")
+    open(own.paths[-1], "wb").close()
+    with pytest.raises(fm.UnreadableFileError):
+        fm.write_store(tmp_path / "s", encoder, own.paths)
+    np.memmap(tmp_path / "s" / "rows.partial", mode="r+")[12_000:13_000] = 0
+    shutil.move(last, own.paths[-1])
+    assert_array_equal(fm.write_store(tmp_path / "s", encoder, own.paths), expected)
+
+
+def test_changed_files_are_counted(own, encoder, tmp_path, caplog):
+    store = fm.write_store(tmp_path / "s", encoder, own.paths, own.labels)
+    os.remove(own.paths[0])
+    fm.PegasosSVC().fit(store)
+    assert "changed" not in caplog.text
+    for path in own.paths[1:3]:
+        shutil.copyfile(own.paths[20], path)
+    fm.PegasosSVC().fit(store)
+    assert "2 files" in caplog.text
+
+
+def test_a_resumed_fit_on_replaced_files_starts_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastmeda.models.training._MOST_IMAGES_WITHOUT_STORE", 10)
+    y, paths = np.arange(30) % 2, [tmp_path / f"{i}.npy" for i in range(30)]
+    sets = np.random.default_rng(0).normal(size=(30, 50, 4)) * (1 + y[:, None, None])
+    model = fm.make_method("meda", descriptors="given")
+    with fm.configure(work_dir=tmp_path / "work"):
+        for path, values in zip(paths, sets, strict=True):
+            np.save(path, 255 * values + 1000)
+        with monkeypatch.context() as patch, pytest.raises(TypeError):
+            patch.setattr(fm.AutoSVC, "_fit", None)
+            model.fit(paths, y)
+        for path, values in zip(paths, sets, strict=True):
+            np.save(path, values)
+        assert model.fit(paths, y).score(list(sets), y) == 1

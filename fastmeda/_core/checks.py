@@ -87,3 +87,9 @@ def finite_matrix(name: str, value: ArrayLike, dtype: type = np.float64) -> Arra
     array: Array = np.array(as_matrix(name, value), dtype, order="C")
     finite_range(name, array)
     return array
+
+
+def column_names(table: object) -> tuple[str, ...] | None:
+    """The names of a data frame's columns, if they are all text."""
+    names = tuple(getattr(table, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None

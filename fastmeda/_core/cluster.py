@@ -4,10 +4,16 @@ import collections
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+import joblib
 
 from fastmeda._core import settings
 from fastmeda._core.parallel import thread_count
+from fastmeda._core.progress import log
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -19,12 +25,29 @@ def worker_count() -> int:
     return 1 if client is None else max(1, len(client.nthreads()))
 
 
-def _run_on_worker(function: Callable[[Shared, Task], T], shared: Shared, task: bytes) -> T:
+def _host(address: str) -> str:
+    return address.rpartition(":")[0]
+
+
+def _run_on_worker(function: Callable[[Shared, Task], T], shared: Shared, task: bytes, slots: dict[str, int]) -> T:
+    """`slots` is the number of tasks that each machine runs at once. Each takes its share of the cores."""
     from distributed import get_worker
 
-    # Dask runs as many tasks at once as the worker has threads, so each takes its share of the cores.
-    with settings.configure(threads=max(1, thread_count() // get_worker().state.nthreads)):
+    worker = get_worker()
+    # A nanny sets OMP_NUM_THREADS to 1, whatever the user wants.
+    cores = joblib.cpu_count() if worker.nanny else thread_count()
+    with settings.configure(threads=max(1, cores // slots.get(_host(worker.address), worker.state.nthreads))):
         return function(shared, pickle.loads(task))
+
+
+def _slots(client: "Client") -> dict[str, int]:
+    if not client.nthreads():
+        log.warning("The Dask scheduler has no workers; waiting for one (dask worker %s)", client.scheduler.address)
+        client.wait_for_workers(1)
+    slots = collections.Counter[str]()
+    for address, threads in client.nthreads().items():
+        slots[_host(address)] += threads
+    return dict(slots)
 
 
 def run_tasks(function: Callable[[Shared, Task], T], shared: Shared, tasks: Iterable[Task]) -> Iterator[T]:
@@ -33,11 +56,12 @@ def run_tasks(function: Callable[[Shared, Task], T], shared: Shared, tasks: Iter
     if client is None:
         yield from (function(shared, task) for task in tasks)
         return
+    slots = _slots(client)
     # Arguments travel as bytes, or Dask would search every list of paths for tasks.
     # A task, unlike scattered data, is run again when the workers that held its result die.
     common = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
-    futures = (client.submit(_run_on_worker, function, common, pickle.dumps(task), pure=False) for task in tasks)
-    pending = collections.deque(itertools.islice(futures, 2 * max(1, sum(client.nthreads().values()))))
+    futures = (client.submit(_run_on_worker, function, common, pickle.dumps(task), slots, pure=False) for task in tasks)
+    pending = collections.deque(itertools.islice(futures, 2 * max(1, sum(slots.values()))))
     try:
         while pending:
             result = pending.popleft().result()

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import os
+import resource
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -26,11 +27,32 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"
 
 
+def cgroup_limits(memberships: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> Iterator[int]:
+    """The memory limits of this process's control groups and of those above them, as Slurm and systemd nest them."""
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        top, names = (
+            (root / "memory", ["memory.limit_in_bytes"]) if controllers else (root, ["memory.max", "memory.high"])
+        )
+        own = Path(group.lstrip("/"))
+        for file in (top / folder / name for folder in (own, *own.parents) for name in names):
+            if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
+                yield int(text)
+
+
+def _address_space_limits() -> Iterator[int]:
+    """What `ulimit -v` and `ulimit -d` leave, once libraries and threads have taken theirs."""
+    used = psutil.Process().memory_info()
+    for kind, taken in ((resource.RLIMIT_AS, used.vms), (resource.RLIMIT_DATA, getattr(used, "data", used.rss))):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield max(limit - taken, limit // 8)
+
+
 @functools.cache
 def _machine_memory() -> int:
-    quotas = [Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")]
-    texts = [quota.read_text().strip() for quota in quotas if os.access(quota, os.R_OK)]
-    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
+    return min([psutil.virtual_memory().total, *cgroup_limits(), *_address_space_limits()])
 
 
 def memory() -> float:

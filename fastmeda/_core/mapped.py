@@ -1,7 +1,9 @@
 """The file behind a memory-mapped array: to read ahead in it, and to name it to another process."""
 
 import mmap
+import zlib
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -30,8 +32,18 @@ def read_ahead(array: Array, first_rows: Array, run: int) -> None:
         root.base.madvise(mmap.MADV_WILLNEED, start - start % mmap.PAGESIZE, length + start % mmap.PAGESIZE)
 
 
-def _reopen(path: str, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype) -> "ByReference":
-    return ByReference(np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides))
+def _glance(array: Array) -> int:
+    """A checksum of the starts of evenly spaced rows. Rows that are added or dropped shift the others."""
+    return zlib.crc32(array[:: 1 + len(array) // 256, :1024].tobytes())
+
+
+def _reopen(
+    path: str, size: int, glance: int, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype
+) -> "ByReference":
+    file = np.memmap(path, mode="r")
+    if len(file) != size or _glance(array := np.ndarray(shape, dtype, file, offset, strides)) != glance:
+        raise ValueError(f"{path} was rewritten while it was in use, or differs on a worker; train again")
+    return ByReference(array)
 
 
 class ByReference:
@@ -46,4 +58,5 @@ class ByReference:
             return ByReference, (array,)
         root.flush()
         offset = array.ctypes.data - root.ctypes.data + root.offset
-        return _reopen, (str(root.filename), offset, array.shape, array.strides, array.dtype)
+        size = cast(mmap.mmap, root.base).size()  # of the file that is mapped, even if another now has its name
+        return _reopen, (str(root.filename), size, _glance(array), offset, array.shape, array.strides, array.dtype)

@@ -38,6 +38,8 @@ def _executor() -> ThreadPoolExecutor:
 def _reset_in_child() -> None:
     global _blas_lock
     _executor.cache_clear()
+    if not _native.probe.can_release_threads():  # the parent's team would be waited for, so this thread stays alone
+        _worker.inside_loop = True
     _blas_lock = threading.RLock()
 
 
@@ -47,7 +49,8 @@ os.register_at_fork(before=_native.probe.release_threads, after_in_child=_reset_
 @functools.cache
 def _cores() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
-    return int(asked) if asked.isdigit() and int(asked) > 0 else joblib.cpu_count()
+    allowed = joblib.cpu_count()  # within the affinity and any quota
+    return min(int(asked), allowed) if asked.isdigit() and int(asked) > 0 else allowed
 
 
 def thread_count(n_jobs: int | None = None) -> int:

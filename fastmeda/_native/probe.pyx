@@ -15,14 +15,25 @@ cdef extern from *:
     #else
     #define HAS_OPENMP 0
     #endif
+    typedef int (*pause_function)(int);
     #if defined(_OPENMP) && !defined(__clang__)
-    #define stop_openmp() omp_pause_resource_all(omp_pause_soft)
+    #include <dlfcn.h>
+    #define TEAM_OUTLIVES_FORK 1
+    /* Looked up, since another package may have loaded a runtime too old to have it. The first call links one. */
+    #define find_pause() (omp_get_max_threads(), (pause_function)dlsym(RTLD_DEFAULT, "omp_pause_resource_all"))
     #else
-    #define stop_openmp() 0
+    #define TEAM_OUTLIVES_FORK 0
+    #define find_pause() NULL
     #endif
     """
-    bint HAS_AVX2, HAS_AVX512, HAS_OPENMP
-    int stop_openmp()
+    bint HAS_AVX2, HAS_AVX512, HAS_OPENMP, TEAM_OUTLIVES_FORK
+    ctypedef int (*pause_function)(int kind) noexcept
+    pause_function find_pause()
+
+cdef enum:
+    SOFT_PAUSE = 1
+
+cdef pause_function pause_team = find_pause()
 
 OPENMP = HAS_OPENMP
 
@@ -34,4 +45,10 @@ def instruction_sets():
 
 def release_threads():
     """End this thread's OpenMP team. GCC's runtime would wait for it for ever in a forked child."""
-    stop_openmp()
+    if pause_team != NULL:
+        pause_team(SOFT_PAUSE)
+
+
+def can_release_threads():
+    """Whether a forked child may use OpenMP's threads."""
+    return pause_team != NULL or not TEAM_OUTLIVES_FORK

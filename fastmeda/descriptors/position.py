@@ -7,14 +7,15 @@ import numpy as np
 from fastmeda._core.checks import check_positive
 from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.base import DescriptorStep
+from fastmeda.descriptors.columns import NamedColumns
 from fastmeda.descriptors.sampling import sample_sets
 from fastmeda.descriptors.sequence import Items
-from fastmeda.descriptors.sets import Descriptors, Item, as_descriptors
+from fastmeda.descriptors.sets import Descriptors, Item
 from fastmeda.formats.state import State, saved_as
 
 
 @saved_as("append-position")
-class AppendPosition(DescriptorStep):
+class AppendPosition(DescriptorStep, NamedColumns):
     """Appends x and y in [-0.5, 0.5] and, if `scale`, log2(scale in pixels) / 4 less its training mean.
 
     All three are multiplied by `weight` and by the training descriptors' root-mean-square distance from
@@ -33,17 +34,18 @@ class AppendPosition(DescriptorStep):
         check_positive("weight", self.weight)
 
     def saved_state(self) -> State:
-        return {"spread_": float, "mean_octave_": float}
+        return super().saved_state() | {"spread_": float, "mean_octave_": float}
 
     def fit(self, X: Items = (), y: object = None) -> Self:
         self.check_params()
         sample = sample_sets(X, self.random_state, self.n_jobs)
+        self._start_fit(sample)
         self.mean_octave_ = float(np.concatenate([_octaves(found) for found in sample]).mean()) if self.scale else 0.0
         _, self.spread_ = sample.centre_and_spread()
         return self
 
     def apply(self, item: Item) -> Descriptors:
-        found = as_descriptors(item)
+        found = self._read(item)
         xy, *sides = found.places("AppendPosition")
         width, gain = found.values.shape[1], self.weight * self.spread_
         values = np.empty((len(found), width + 2 + bool(self.scale)), np.float32)

@@ -9,9 +9,10 @@ from fastmeda._core.checks import check_count, finite_range
 from fastmeda._core.parallel import library_threads, thread_count
 from fastmeda._core.types import Array, Seed
 from fastmeda.descriptors.base import DescriptorStep
+from fastmeda.descriptors.columns import NamedColumns
 from fastmeda.descriptors.sampling import sample_sets
 from fastmeda.descriptors.sequence import Items
-from fastmeda.descriptors.sets import Descriptors, Item, as_descriptors
+from fastmeda.descriptors.sets import Descriptors, Item
 from fastmeda.formats.state import State, saved_as
 
 
@@ -32,7 +33,7 @@ def _principal_axes(values: Array, gain: float, count: int) -> tuple[Array, Arra
 
 
 @saved_as("descriptor-pca")
-class DescriptorPCA(DescriptorStep):
+class DescriptorPCA(DescriptorStep, NamedColumns):
     """Projects descriptors on their principal components, as float32.
 
     n_components: how many to keep; narrower descriptors keep all of theirs
@@ -57,7 +58,7 @@ class DescriptorPCA(DescriptorStep):
 
     def saved_state(self) -> State:
         width = len(self.mean_)
-        return {"mean_": (width,), "components_": (min(self.n_components, width), width)}
+        return super().saved_state() | {"mean_": (width,), "components_": (min(self.n_components, width), width)}
 
     def fit(self, X: Items = (), y: object = None) -> Self:
         sample = sample_sets(X, self.random_state, self.n_jobs)
@@ -71,11 +72,12 @@ class DescriptorPCA(DescriptorStep):
         axes = axes * np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=1)[:, None], 1))
         if self.whiten:
             axes = axes / (peak * np.sqrt(np.maximum(variances, 1e-8 * variances[0] or 1)))[:, None]
+        self._start_fit(sample)
         self.mean_, self.components_ = (mean * peak).astype(np.float32), np.ascontiguousarray(axes, np.float32)
         return self
 
     def apply(self, item: Item) -> Descriptors:
-        found = as_descriptors(item, len(self.mean_))
+        found = self._read(item, len(self.mean_))
         finite_range("X", found.values)
         values = _native.float32.project(found.values, self.mean_, self.components_, self.root, thread_count())
         return found.with_values(values)

@@ -41,13 +41,14 @@ def sample_sets(X: Items, random_state: Seed, n_jobs: int | None) -> Sample:
         raise ValueError("X is empty")
     seed = draw_seed(random_state)
     chosen = np.random.default_rng(seed).permutation(len(sets))[:MOST_SAMPLE_IMAGES]
-    width = as_descriptors(sets[chosen[0]]).values.shape[1]
+    first = as_descriptors(sets[chosen[0]])
+    width = first.values.shape[1]
     wanted = min(SAMPLE_ROWS, SAMPLE_VALUES // width)
     share = -(-wanted // min(len(sets), SAMPLE_IMAGES))
 
     def thin(i: int) -> Descriptors:
         image = chosen[len(sample) + i]
-        found = as_descriptors(sets[image], width)
+        found = as_descriptors(sets[image], width, first.columns)
         if len(found) <= share:
             return found
         return found.take(np.sort(np.random.default_rng([seed, image]).choice(len(found), share, replace=False)))

@@ -2,12 +2,13 @@
 
 import dataclasses
 import os
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastmeda._core.checks import as_matrix, as_real
+from fastmeda._core.checks import as_matrix, as_real, column_names
 from fastmeda._core.types import Array, Rows
 from fastmeda.io.arrays import read_descriptors
 from fastmeda.io.images import Picture
@@ -23,12 +24,14 @@ class Descriptors:
     xy:         (m, 2), each centre's column and row in pixels; (0, 0) is the middle of the top left pixel
     scale:      (m,), in pixels: the bin size for dense descriptors, the diameter for keypoints
     image_size: (width, height) of the image that was described, after any shrinking
+    columns:    the names of the k values, if they came from a data frame
     """
 
     values: Array
     xy: Array | None = None
     scale: Array | None = None
     image_size: tuple[int, int] | None = None
+    columns: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -41,7 +44,7 @@ class Descriptors:
 
     def take(self, rows: Rows) -> "Descriptors":
         xy, scale = (None if part is None else np.asarray(part)[rows] for part in (self.xy, self.scale))
-        return Descriptors(self.values[rows], xy, scale, self.image_size)
+        return Descriptors(self.values[rows], xy, scale, self.image_size, self.columns)
 
     def places(self, purpose: str) -> tuple[Array, int, int]:
         """Checked float32 `xy`, and the image's width and height."""
@@ -58,17 +61,26 @@ class Descriptors:
 Item: TypeAlias = Picture | Descriptors  # an image, or a descriptor set: `Descriptors`, a bare array or a .npy path
 
 
-def as_descriptors(item: Item, width: int | None = None) -> Descriptors:
-    """A set, bare array or .npy path, with values that kernels can read: C-ordered uint8, float32 or float64."""
+def as_descriptors(item: Item, width: int | None = None, columns: Sequence[str] | None = None) -> Descriptors:
+    """A set, bare array, data frame or .npy path, with values that kernels can read: C-ordered uint8 or floats.
+
+    Named columns are put in the order of `columns`.
+    """
     name = "X"
     if isinstance(item, str | os.PathLike):
         name = str(item)
-        values = read_descriptors(item)
-    else:
-        values = as_matrix("each descriptor set in X", item.values if isinstance(item, Descriptors) else item)
+        item = read_descriptors(item)
+    found = item if isinstance(item, Descriptors) else Descriptors(cast(Array, item))
+    values = as_matrix("each descriptor set in X", found.values)
+    own_columns = found.columns or column_names(found.values)
+    if columns and own_columns and tuple(columns) != own_columns:
+        if sorted(columns) != sorted(own_columns) or len(set(columns)) < len(columns):
+            raise ValueError(f"{name} has the columns {list(own_columns)}, and the training sets had {list(columns)}")
+        values = values[:, [own_columns.index(column) for column in columns]]
+        own_columns = tuple(columns)
     if width is not None and values.shape[1] != width:
         raise ValueError(f"{name} has descriptors of width {values.shape[1]}, not {width}")
     flags = values.flags
     if not (values.dtype in _KERNEL_DTYPES and flags.c_contiguous and flags.aligned):
         values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))
-    return item.with_values(values) if isinstance(item, Descriptors) else Descriptors(values)
+    return Descriptors(values, found.xy, found.scale, found.image_size, own_columns)

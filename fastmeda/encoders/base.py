@@ -13,9 +13,10 @@ from fastmeda._core.limits import MOST_SIGNATURE_VALUES, require_memory
 from fastmeda._core.parallel import map_indices
 from fastmeda._core.types import Array
 from fastmeda.descriptors.base import Step
+from fastmeda.descriptors.columns import NamedColumns
 from fastmeda.descriptors.sampling import Sample, sample_sets
 from fastmeda.descriptors.sequence import DescriptorSequence, Items, as_sequence
-from fastmeda.descriptors.sets import Item, as_descriptors
+from fastmeda.descriptors.sets import Item
 from fastmeda.encoders.pyramid import Cells, Levels, Pyramid, make_pyramid
 from fastmeda.formats.state import State
 
@@ -39,6 +40,14 @@ class SignatureStep(Step):
 
     def transform(self, X: Items) -> Array:
         """Signatures (n, n_features_out_)."""
+        return self.signatures(X)
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        self._require_fitted()
+        return np.array([f"{type(self).__name__.lower()}{i}" for i in range(self.n_features_out_)], object)
+
+    def signatures(self, X: Items) -> Array:
+        """The same as `transform`, but always an array, whatever `set_output` asks for."""
         self._require_fitted()
         items = as_sequence(X)
         shape = (len(items), self.n_features_out_)
@@ -46,7 +55,7 @@ class SignatureStep(Step):
         return self.encode_rows(items, np.empty(shape, np.float32))
 
 
-class Encoder(SignatureStep):
+class Encoder(SignatureStep, NamedColumns):
     """The base class of steps that turn a descriptor set into a signature of fixed length.
 
     A subclass keeps its parameters in `__init__`, as scikit-learn asks, and defines `learn`, `cell_width` and
@@ -65,7 +74,7 @@ class Encoder(SignatureStep):
 
     @abstractmethod
     def encode(self, values: Array, cells: Cells, out: Array) -> None:
-        """Fill `out` (cells, cell width) from one image's finite descriptors (m, n_dims_).
+        """Fill `out` (cells, cell width), which starts as zeros, from one image's finite descriptors (m, n_dims_).
 
         `cells.rows()` gives each cell's row numbers in `values`, and a cell may be empty. It is called from several
         threads at once, so it must not change the encoder.
@@ -74,7 +83,7 @@ class Encoder(SignatureStep):
     def saved_state(self) -> State:
         if self.n_features_out_ != self._pyramid.n_cells * self.cell_width():
             raise ValueError(f"the fit of {type(self).__name__} does not give {self.n_features_out_} values")
-        return {"n_dims_": int, "n_features_out_": int}
+        return super().saved_state() | {"n_dims_": int, "n_features_out_": int}
 
     def _derived(self) -> set[str]:
         """The names of cached tables, which come from the parameters and the fit."""
@@ -101,7 +110,7 @@ class Encoder(SignatureStep):
         n_cells = self._pyramid.n_cells
         sample = sample_sets(X, self.random_state, self.n_jobs)
         self._pyramid.cells(sample[0])  # refuses sets without positions before the work
-        self._forget_fit()
+        self._start_fit(sample)
         self.n_dims_ = sample[0].values.shape[1]
         self.learn(sample)
         length = int(n_cells * self.cell_width())
@@ -114,8 +123,9 @@ class Encoder(SignatureStep):
         return self
 
     def encode_into(self, item: Item, row: Array) -> None:
-        found = as_descriptors(item, self.n_dims_)
+        found = self._read(item, self.n_dims_)
         finite_range("X", found.values)
+        row.fill(0)
         self.encode(found.values, self._pyramid.cells(found), row.reshape(self._pyramid.n_cells, -1))
 
 

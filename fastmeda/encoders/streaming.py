@@ -19,7 +19,7 @@ def split_items(X: Items, length: int) -> Iterator[DescriptorSequence]:
 
 
 def _transform(encoder: SignatureStep, batch: DescriptorSequence) -> Array:
-    return encoder.transform(batch)
+    return encoder.signatures(batch)
 
 
 def encode_batches(encoder: SignatureStep, X: Items) -> Iterator[Array]:

@@ -139,9 +139,9 @@ class EncoderUnion(SignatureStep):
         if isinstance(thawed(self.chains[0][0]), Extractor):
             refuse_single_image(X)
 
-    def transform(self, X: Items) -> Array:
+    def signatures(self, X: Items) -> Array:
         self.check_items(X)
-        return super().transform(X)
+        return super().signatures(X)
 
     def _run_steps(self, item: Item, row: Array) -> Iterator[int]:
         """Encode one item, pausing after each step."""

@@ -31,7 +31,7 @@ def migrate_model(records: object, version: int) -> object:
 
 def migrate_manifest(fields: Mapping[str, object], version: int) -> dict[str, object]:
     """A store's manifest. Its encoder and method are model files, which migrate on their own."""
-    added = dict.fromkeys(["groups", "weights"]) if version == 1 else {}
+    added = dict.fromkeys(["checksums", "groups", "weights"]) if version == 1 else {}
     return {**fields, **added}
 
 
@@ -126,7 +126,9 @@ def _name_method(record: Record) -> Record:
     if record.tag == "image-classifier":
         pipelines = [record.params["pipeline"]]
     elif record.tag == "late-fusion":
-        pipelines = [each[1] if isinstance(each, tuple) else each for each in _sequence(record.params["estimators"])]
+        listed = _sequence(record.params["estimators"])
+        is_calibration = len(listed) == 1 and record.params["probability"]
+        pipelines = listed if is_calibration else [each[1] if isinstance(each, tuple) else None for each in listed]
     else:
         return record
     if not all(isinstance(each, Record) and each.tag == "pipeline" for each in pipelines):
@@ -140,9 +142,7 @@ def _name_method(record: Record) -> Record:
         return record
     first = members[0][0]
     source = "harris" if first.params.get("detector") == "harris" else _SOURCES_OF_1.get(first.tag, "given")
-    steps = Record(record.tag, record.params | ({"probability": False} if record.tag == "late-fusion" else {}))
-    probability = bool(record.params.get("probability"))
-    params = {"name": name, "descriptors": source, "probability": probability, "frozen": steps}
+    params = {"name": name, "descriptors": source, "frozen": Record(record.tag, record.params)}
     return Record("method", params, record.fitted)
 
 
@@ -150,4 +150,6 @@ def _member_kind(steps: list[object]) -> str | None:
     """The single method that these steps are, going by what follows the descriptors."""
     descriptor_steps = {*_SOURCES_OF_1, "dense-color", "descriptor-pca", "append-position"}
     tags = [getattr(step, "tag", "") for step in steps]
+    if tags[-1] == "auto-svc" and None in map(_as(Record, steps[-1]).params.get, ("exact", "online")):
+        return None  # recipes gave both, so the user built this one
     return _METHODS_OF_1.get(" ".join(tag for tag in tags if tag not in descriptor_steps))

@@ -1,10 +1,12 @@
 """What each step saves, and the way between steps and their records."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping
 from types import UnionType
 from typing import TypeAlias, TypeVar
 
 import numpy as np
+from sklearn import model_selection
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -38,7 +40,7 @@ class Estimator(BaseEstimator):
 
     def _forget_fit(self) -> None:
         for name in _fitted_names(self):
-            delattr(self, name)
+            del self.__dict__[name]
 
 
 def saved_as(tag: str) -> Callable[[C], C]:
@@ -56,6 +58,19 @@ def saved_as(tag: str) -> Callable[[C], C]:
 
 saved_as("pipeline")(Pipeline)
 saved_as("frozen")(FrozenEstimator)
+saved_as("random-state")(np.random.RandomState)
+for _splitter in (
+    model_selection.KFold,
+    model_selection.StratifiedKFold,
+    model_selection.GroupKFold,
+    model_selection.StratifiedGroupKFold,
+    model_selection.ShuffleSplit,
+    model_selection.StratifiedShuffleSplit,
+    model_selection.GroupShuffleSplit,
+    model_selection.LeaveOneOut,
+    model_selection.LeaveOneGroupOut,
+):
+    saved_as(f"splitter-{_splitter.__name__}")(_splitter)
 
 
 def _is_fitted_name(name: str) -> bool:
@@ -63,7 +78,7 @@ def _is_fitted_name(name: str) -> bool:
 
 
 def _fitted_names(step: object) -> list[str]:
-    return sorted(filter(_is_fitted_name, vars(step)))
+    return sorted(filter(_is_fitted_name, getattr(step, "__dict__", ())))
 
 
 def _fits(value: object, expected: Shape | type | UnionType) -> bool:
@@ -76,7 +91,7 @@ def _fits(value: object, expected: Shape | type | UnionType) -> bool:
 
 def _checked_state(step: object) -> dict[str, object]:
     """The step's fitted attributes, which must be just what it declares."""
-    found, owner = {name: getattr(step, name) for name in _fitted_names(step)}, type(step).__name__
+    found, owner = {name: vars(step)[name] for name in _fitted_names(step)}, type(step).__name__
     if not found:
         return found
     declared = step.saved_state() if isinstance(step, Estimator) else {}
@@ -91,8 +106,12 @@ def _checked_state(step: object) -> dict[str, object]:
     return found
 
 
-def _params(step: BaseEstimator) -> dict[str, object]:
-    return dict(step.get_params(deep=False))
+def _params(value: object) -> dict[str, object]:
+    if isinstance(value, np.random.RandomState):
+        return {"state": value.get_state()}
+    if isinstance(value, BaseEstimator):
+        return dict(value.get_params(deep=False))
+    return {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}  # a splitter
 
 
 def to_records(value: object) -> object:
@@ -105,6 +124,10 @@ def to_records(value: object) -> object:
 def _build(record: Record) -> object:
     if record.tag not in CLASSES or not all(map(_is_fitted_name, record.fitted)):
         raise ValueError(f"it holds an unknown step, {record.tag!r}; import the module that defines it first")
+    if CLASSES[record.tag] is np.random.RandomState:
+        random = np.random.RandomState()
+        random.set_state(record.params["state"])  # type: ignore[arg-type]
+        return random
     step = CLASSES[record.tag](**record.params)
     vars(step).update(record.fitted)
     _checked_state(step)
@@ -129,9 +152,7 @@ def fingerprint(value: object, ignore: Collection[str] = ("n_jobs",)) -> str:
             return int(item)
         if isinstance(item, tuple | range):
             item = list(item)
-        elif isinstance(item, np.random.RandomState):
-            item = list(item.get_state())
-        elif isinstance(item, BaseEstimator):
+        elif isinstance(item, BaseEstimator) or type(item) in _TAGS:
             fitted = {name: getattr(item, name) for name in _fitted_names(item)}
             name = _TAGS.get(type(item), type(item).__qualname__)
             item = Record(name, _without(_params(item), ignore), _without(fitted, ignore))

@@ -39,6 +39,7 @@ class Manifest:
     encoder: str  # its identity
     paths: list[str]
     stamps: list[list[int]]
+    checksums: list[int] | None  # of each row; version 1 had none
     labels: list | None
     concepts: list[str] | None
     groups: list | None
@@ -75,8 +76,8 @@ class Manifest:
 
 
 @contextlib.contextmanager
-def reading_store(folder: PathLike) -> Iterator[None]:
+def reading_store(folder: PathLike, advice: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # damage surfaces in json and NumPy under many names
-        raise ValueError(f"{folder} is not a usable feature store: {error}") from error
+        raise ValueError(f"{folder} is not a usable feature store: {error}{advice}") from error

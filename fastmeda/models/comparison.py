@@ -20,36 +20,11 @@ from fastmeda.models.conversion import design_of
 from fastmeda.models.evaluation import Evaluation
 from fastmeda.models.heads import Inputs
 from fastmeda.models.model import Design, ExplicitModel
+from fastmeda.models.splits import warn_of_leaks
 from fastmeda.models.training import training_signatures
 from fastmeda.tasks.labels import read_task
 
 Run = tuple[Evaluation, float]  # with its seconds
-
-
-def random_splits(
-    data: Dataset, runs: int, train_per_class: int | None = None, test_per_class: int | None = None, seed: int = 0
-) -> Iterator[tuple[Dataset, Dataset]]:
-    """For each run: so many images of each class for training (half by default), and the rest for testing."""
-    task = read_task(data)
-    if task.multilabel and (train_per_class or test_per_class):
-        raise ValueError("multi-label data has no images per class; it is split in halves, or give a test set")
-    for run in range(runs):
-        random = np.random.default_rng([seed, run])
-        if task.multilabel:
-            first = task.folds(2, int(random.integers(2**31))) == 0
-            yield data.take(first), data.take(~first)
-            continue
-        train, test = [], []
-        for code, name in enumerate(task.classes.tolist()):
-            rows = random.permutation(np.flatnonzero(task.strata() == code))
-            count = train_per_class or (len(rows) + 1) // 2
-            if count > len(rows):
-                raise ValueError(f"class {name!r} has {len(rows)} images, fewer than the {count} asked for training")
-            train += rows[:count].tolist()
-            test += rows[count:][:test_per_class].tolist()
-        if not test:
-            raise ValueError("no image is left for testing")
-        yield data.take(sorted(train)), data.take(sorted(test))
 
 
 def compare(models: Mapping[str, BaseEstimator], splits: Iterable[tuple[Dataset, Dataset]]) -> dict[str, list[Run]]:
@@ -66,6 +41,7 @@ def compare(models: Mapping[str, BaseEstimator], splits: Iterable[tuple[Dataset,
 def _one_run(designs: dict[str, Design], train: Dataset, test: Dataset) -> dict[str, Run]:
     start = time.perf_counter()
     task = read_task(train)
+    warn_of_leaks(train, test)
     truth = task.truth(test.labels, test.concepts)
     encoder = EncoderUnion([chain for design in designs.values() for chain in design.chains]).fit(train.paths)
     own_chains = dict(zip(designs, spans(len(design.chains) for design in designs.values()), strict=True))

@@ -55,7 +55,9 @@ def _holds_steps(estimator: BaseEstimator) -> bool:
     """Whether it is, or hides, a step that works on images or descriptor sets."""
     inner = thawed(estimator)
     params = inner.get_params().values() if hasattr(inner, "get_params") else ()
-    return any(isinstance(each, Step) for each in (inner, *params))
+    return any(
+        isinstance(each, Step) or (isinstance(each, Model) and bool(each.design().chains)) for each in (inner, *params)
+    )
 
 
 def _cut(estimator: BaseEstimator) -> _Parts:
@@ -71,6 +73,8 @@ def _cut(estimator: BaseEstimator) -> _Parts:
     encoder = rest.pop(0) if rest and isinstance(thawed(rest[0]), SignatureStep) else None
     if encoder is None and leading and not rest:
         raise _refusal(leading[-1], "gives descriptor sets, and an encoder must follow it")
+    if encoder is None and rest and is_classifier(rest[0]) and _holds_steps(rest[0]):
+        raise _refusal(rest[0], "hides an encoder; put it around the whole model instead")
     if encoder is None and (leading or any(map(_holds_steps, rest))):
         advice = "subclass Extractor, DescriptorStep or Encoder, or join chains with EncoderUnion"
         raise _refusal(rest[0], f"stands before the signatures are made, and is not a fastmeda step; {advice}")

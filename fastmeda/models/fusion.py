@@ -8,9 +8,11 @@ from sklearn.base import BaseEstimator
 from fastmeda._core.types import Seed
 from fastmeda.formats.state import saved_as
 from fastmeda.models.conversion import design_of
-from fastmeda.models.heads import CalibratedHead, FusedHead
+from fastmeda.models.heads import FusedHead
 from fastmeda.models.model import Design, Model
+from fastmeda.models.rescaling_heads import CalibratedHead
 from fastmeda.models.weighting import FusionWeights
+from fastmeda.tasks.base import Folding
 
 
 @saved_as("late-fusion")
@@ -33,7 +35,7 @@ class LateFusion(Model):
         *,
         weights: FusionWeights = "overall",
         probability: bool = False,
-        cv: int = 5,
+        cv: Folding = 5,
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:

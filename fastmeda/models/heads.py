@@ -7,14 +7,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
 from fastmeda._core.limits import spans
 from fastmeda._core.types import Array, Seed, Span
 from fastmeda.formats.state import Estimator, State, saved_as
-from fastmeda.models.weighting import FusionWeights, calibration, check_fusion_weights, fusion_weights, score_scales
+from fastmeda.models.weighting import FusionWeights, check_fusion_weights, fusion_weights, score_scales
 from fastmeda.svm.base import Classifier, SignatureClassifier
-from fastmeda.tasks.base import Task
+from fastmeda.tasks.base import NEVER_HELD_OUT, Folding, Task, held_folds
 
 
 class Inputs(NamedTuple):
@@ -36,7 +38,7 @@ class Head(Estimator, ABC):
 
     @abstractmethod
     def fit(self, inputs: Inputs, columns: Sequence[Span], task: Task, folds: Array | None = None) -> Array | None:
-        """`columns` has a span for each chain. Given folds, return each sample's scores from a fit without its fold."""
+        """`columns` has a span for each chain. Given folds, return the held-out samples' out-of-fold scores."""
 
     @abstractmethod
     def scores(self, inputs: Inputs) -> Array: ...
@@ -47,6 +49,17 @@ class Head(Estimator, ABC):
 
     def offered_settings(self) -> set[str]:
         return super().offered_settings() - {"n_chains"}
+
+    def gives_probabilities(self) -> bool:
+        return False
+
+    def log_odds(self, scores: Array) -> Array:
+        """From its own scores, if it gives probabilities."""
+        return scores
+
+    def unwrapped(self) -> "Head":
+        """The head whose scores this one only rescales."""
+        return self
 
 
 @saved_as("classifier-head")
@@ -89,22 +102,36 @@ class ClassifierHead(Head):
         if isinstance(self.classifier, SignatureClassifier):
             return self.classifier.fit_task(X, task, folds)
         held_out = None if folds is None else self._refit_for_each_fold(X, task, folds)
-        self.classifier.fit(X, task.plain())
+        _fit_foreign(self.classifier, X, task)
         return held_out
 
     def _refit_for_each_fold(self, X: object, task: Task, folds: Array) -> Array:
         held_out = np.empty(task.signs.shape)
-        for fold in np.unique(folds):
+        for fold in held_folds(folds):
             seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            fitted = clone(self.classifier).fit(_safe_indexing(X, seen), task.take(seen).plain())
+            fitted = _fit_foreign(clone(self.classifier), _safe_indexing(X, seen), task.take(seen))
             found = _scores_of(fitted, _safe_indexing(X, unseen))
             if found.shape[1] != task.n_problems:
                 raise ValueError(f"{type(self.classifier).__name__} needs at least 2 samples of each class for fusion")
             held_out[unseen] = found
-        return held_out
+        return held_out[folds != NEVER_HELD_OUT]
 
     def scores(self, inputs: Inputs) -> Array:
         return _scores_of(self.classifier, self._own(inputs))
+
+
+def _fit_foreign(classifier: BaseEstimator, X: object, task: Task) -> BaseEstimator:
+    """The weights and the groups go to the last step of a pipeline."""
+    prefix, last = "", classifier
+    if isinstance(classifier, Pipeline):
+        name, last = classifier.steps[-1]
+        prefix = f"{name}__"
+    extras = {}
+    if task.weights is not None:
+        extras["sample_weight"] = task.weights
+    if task.groups is not None and has_fit_parameter(last, "groups"):
+        extras["groups"] = task.groups
+    return classifier.fit(X, task.plain(), **{prefix + name: value for name, value in extras.items()})
 
 
 def _scores_of(classifier: BaseEstimator, X: object) -> Array:
@@ -123,7 +150,7 @@ def _scores_of(classifier: BaseEstimator, X: object) -> Array:
 class FusedHead(Head):
     """A weighted sum of other heads' scores, as `LateFusion` describes it."""
 
-    def __init__(self, members: Sequence[Head], weights: FusionWeights, cv: int, random_state: Seed) -> None:
+    def __init__(self, members: Sequence[Head], weights: FusionWeights, cv: Folding, random_state: Seed) -> None:
         self.members = members
         self.weights = weights
         self.cv = cv
@@ -144,7 +171,7 @@ class FusedHead(Head):
 
     def fit(self, inputs: Inputs, columns: Sequence[Span], task: Task, folds: Array | None = None) -> Array:
         check_fusion_weights(self.weights, len(self.members))
-        folds = task.folds(self.cv, self.random_state) if folds is None else folds
+        folds = task.enough_folds(self.cv, self.random_state) if folds is None else folds
         own_chains = spans(member.chain_count() for member in self.members)
         held_out = np.array(
             [
@@ -152,9 +179,10 @@ class FusedHead(Head):
                 for member, (start, stop) in zip(self.members, own_chains, strict=True)
             ]
         )
-        self.member_quality_ = np.array([task.quality(scores).mean() for scores in held_out])
-        self.scales_ = np.array([score_scales(scores, task) for scores in held_out])
-        self.weights_ = fusion_weights(held_out / self.scales_[:, None], task, self.weights)
+        held = task.held_out(folds)
+        self.member_quality_ = np.array([held.quality(scores).mean() for scores in held_out])
+        self.scales_ = np.array([score_scales(scores, held) for scores in held_out])
+        self.weights_ = fusion_weights(held_out / self.scales_[:, None], held, self.weights)
         return self._fuse(held_out)
 
     def _fuse(self, scores: Array) -> Array:
@@ -162,34 +190,3 @@ class FusedHead(Head):
 
     def scores(self, inputs: Inputs) -> Array:
         return self._fuse(np.array([member.scores(inputs) for member in self.members]))
-
-
-@saved_as("calibrated-head")
-class CalibratedHead(Head):
-    """Another head's scores as log-odds, by slopes and offsets that are fitted to its held-out scores."""
-
-    def __init__(self, head: Head, cv: int = 5, random_state: Seed = 0) -> None:
-        self.head = head
-        self.cv = cv
-        self.random_state = random_state
-
-    def saved_state(self) -> State:
-        return {"slopes_": (None,), "offsets_": (len(self.slopes_),)}
-
-    def leaves(self) -> list[ClassifierHead]:
-        return self.head.leaves()
-
-    def check(self, n_problems: int, columns: Collection[Span]) -> None:
-        if len(self.slopes_) != n_problems:
-            raise ValueError("the calibration does not match the model's classes")
-        self.head.check(n_problems, columns)
-
-    def fit(self, inputs: Inputs, columns: Sequence[Span], task: Task, folds: Array | None = None) -> Array:
-        folds = task.folds(self.cv, self.random_state) if folds is None else folds
-        held_out = self.head.fit(inputs, columns, task, folds)
-        assert held_out is not None
-        self.slopes_, self.offsets_ = calibration(held_out, task)
-        return held_out * self.slopes_ + self.offsets_
-
-    def scores(self, inputs: Inputs) -> Array:
-        return self.head.scores(inputs) * self.slopes_ + self.offsets_

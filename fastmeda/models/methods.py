@@ -10,16 +10,17 @@ from fastmeda.encoders.bow import BoWEncoder
 from fastmeda.encoders.meda import MEDAEncoder
 from fastmeda.encoders.union import Chain, first_difference, thawed
 from fastmeda.formats.state import fingerprint, saved_as
-from fastmeda.models.heads import CalibratedHead, ClassifierHead
+from fastmeda.models.heads import ClassifierHead
 from fastmeda.models.model import Design, ExplicitModel, Model
 from fastmeda.models.recipes import RECIPES, fused, svm
+from fastmeda.models.rescaling_heads import CalibratedHead, DecidingHead
 from fastmeda.models.settings import Settings
 from fastmeda.models.sources import SOURCES
 from fastmeda.stores.store import Origin
 
 METHODS = tuple(RECIPES)
 DEFAULT_METHOD = "gaussian"
-_OWN_PARAMS = ("name", "descriptors", "probability", "frozen")
+_OWN_PARAMS = ("name", "descriptors", "frozen")
 
 
 @saved_as("method")
@@ -35,19 +36,21 @@ class Method(Model):
         name: str = DEFAULT_METHOD,
         *,
         descriptors: str = "dense",
-        probability: bool = False,
         frozen: Model | None = None,
         **settings: object,
     ) -> None:
         self.name = name
         self.descriptors = descriptors
-        self.probability = probability
         self.frozen = frozen
         self.settings = settings
 
     @property
-    def n_jobs(self) -> int | None:  # type: ignore[override]
+    def n_jobs(self) -> int | None:
         return cast(int | None, self.settings.get("n_jobs"))
+
+    @n_jobs.setter
+    def n_jobs(self, count: int | None) -> None:
+        self.set_params(n_jobs=count)
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """With `deep`, the settings that were not given are there too, where all the steps agree on their value."""
@@ -81,17 +84,17 @@ class Method(Model):
         else:
             chains, head = self.frozen.design()
             chains = [settings.apply_to_chain(chain) for chain in chains]
-            head = settings.apply(head)
-        if self.probability not in (True, False):
-            raise ValueError(f"probability must be true or false, not {self.probability!r}")
-        if self.probability and not isinstance(head, CalibratedHead):
-            head = settings.apply(CalibratedHead(head), nested=False)
-        return Design(chains, head), settings
+        if isinstance(head, CalibratedHead):
+            head = DecidingHead(head.head, probability=True, cv=head.cv, random_state=head.random_state)
+        elif not isinstance(head, DecidingHead):
+            head = DecidingHead(head)
+        # A recipe has already applied the settings to the steps inside.
+        return Design(chains, settings.apply(head, nested=self.frozen is not None)), settings
 
     def design(self) -> Design:
         design, settings = self._follow_recipe()
         if unused := settings.unused():
-            names = ", ".join(sorted([*settings.values, "probability"]))
+            names = ", ".join(sorted(settings.values))
             raise ValueError(f"this method has no parameter {unused[0]!r}; it has {names}")
         return design
 
@@ -109,9 +112,8 @@ class Method(Model):
         return Design(as_written.chains, today.head) if _are_alike(writer_today.chains, today.chains) else today
 
     def for_store(self, design: Design) -> "Method":
-        head = design.head.head if isinstance(design.head, CalibratedHead) else design.head
-        frozen = clone(ExplicitModel(design.chains, head))
-        return Method(self.name, descriptors=self.descriptors, probability=self.probability, frozen=frozen)
+        frozen = clone(ExplicitModel(*design))
+        return Method(self.name, descriptors=self.descriptors, frozen=frozen)
 
 
 def _are_alike(old: Sequence[Chain], new: Sequence[Chain]) -> bool:

@@ -1,5 +1,7 @@
 """A model is an encoder and a head. The public models differ only in how they design the two."""
 
+import dataclasses
+import functools
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self, cast
@@ -21,11 +23,12 @@ from fastmeda.encoders.streaming import split_items
 from fastmeda.encoders.union import Chain, EncoderUnion
 from fastmeda.formats.state import State, saved_as
 from fastmeda.io.datasets import Dataset
-from fastmeda.models.heads import CalibratedHead, FusedHead, Head, Inputs
+from fastmeda.models.heads import FusedHead, Head, Inputs
 from fastmeda.models.training import training_signatures
 from fastmeda.stores.store import FeatureStore, Origin
 from fastmeda.svm.base import Classifier
 from fastmeda.tasks.base import Task
+from fastmeda.tasks.groups import copied_rows, joined
 from fastmeda.tasks.labels import read_task
 
 
@@ -54,17 +57,32 @@ class Model(Classifier):
         """The unfitted model that a store keeps, to train on it later."""
         return clone(self)
 
-    def fit(self, X: object, y: object = None, *, concepts: ArrayLike | None = None) -> Self:
-        """`concepts` names the columns of a multi-label y. A Dataset or a store brings its own labels."""
+    def fit(
+        self,
+        X: object,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        concepts: ArrayLike | None = None,
+    ) -> Self:
+        """A Dataset or a store brings its own labels, groups and weights.
+
+        groups:   samples that share a name here, such as shots of one part, are held out together
+        concepts: the names of the columns of a multi-label y
+        """
         self._forget_fit()
+        task_of = functools.partial(read_task, y=y, concepts=concepts, groups=groups, sample_weight=sample_weight)
         with self._threads():
             if isinstance(X, FeatureStore):
                 design = self.design_for(X.origin)
+                if not design.chains:
+                    return self.fit_head(design.head, None, Inputs(None, X), task_of(X))
                 X.origin.require_chains(design.chains, X.path, ignore=("n_jobs", "random_state"))
-                return self.fit_head(design.head, X.encoder, Inputs(X.signatures), read_task(X, y, concepts=concepts))
+                return self.fit_head(design.head, X.encoder, Inputs(X.checked_signatures()), task_of(X))
             design = self.design()
             items = self._items(X, bool(design.chains), reset=True)
-            task = read_task(X if isinstance(X, Dataset) else items, y, concepts=concepts)
+            task = task_of(X if isinstance(X, Dataset) else items)
             if not design.chains:
                 return self.fit_head(design.head, None, Inputs(None, items), task)
             encoder = EncoderUnion(design.chains).fit(items)
@@ -75,6 +93,8 @@ class Model(Classifier):
         self, head: Head, encoder: EncoderUnion | None, inputs: Inputs, task: Task, chains: slice = slice(None)
     ) -> Self:
         """Finish a fit on signatures that `encoder` made. If other models share it, `chains` are this one's."""
+        if inputs.signatures is not None:  # copies of one image have one signature
+            task = dataclasses.replace(task, groups=joined(task.groups, copied_rows(inputs.signatures)))
         head.fit(inputs, [] if encoder is None else encoder.columns_[chains], task)
         return self._keep(encoder, head, task)
 
@@ -112,6 +132,7 @@ class Model(Classifier):
         if isinstance(X, FeatureStore):
             if X.encoder_id != encoder.identity_ and not encoder.encodes_as(X.encoder):
                 X.require_encoder(encoder.identity_)
+            X.report_changed_files()
             blocks = (self.score_inputs(Inputs(X[rows])) for rows in batches(len(X), 4 * X.shape[1], 4096))
             return with_progress(blocks, len(X), "Predicting")
         items = self._items(X, True, reset=False)
@@ -123,20 +144,22 @@ class Model(Classifier):
         return np.concatenate([np.empty((0, self.task.n_problems)), *self.score_batches(X)])
 
     def _gives_probabilities(self) -> bool:
-        return isinstance(self.head_ if self.__sklearn_is_fitted__() else self.design().head, CalibratedHead)
+        return (self.head_ if self.__sklearn_is_fitted__() else self.design().head).gives_probabilities()
 
     def class_scores(self, scores: Array) -> Array:
         """From (n, problems) to a column for each class: probabilities if the model is calibrated."""
-        return self.task.probabilities(scores) if self._gives_probabilities() else self.task.per_class(scores)
+        if self._gives_probabilities():
+            return self.task.probabilities(self.head_.log_odds(scores))
+        return self.task.per_class(scores)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: object) -> Array:
         """(n, classes)"""
         with self._threads():
-            return self.task.probabilities(self._scores(X))
+            return self.class_scores(self._scores(X))
 
     def _fusion(self) -> FusedHead:
-        head = self.head_.head if isinstance(self.head_, CalibratedHead) else self.head_
+        head = self.head_.unwrapped()
         if not isinstance(head, FusedHead):
             raise AttributeError("this model does not fuse classifiers")
         return head
@@ -156,7 +179,7 @@ class Model(Classifier):
 
 def _score_batch(model: Model, items: DescriptorSequence) -> Array:
     assert model.encoder_ is not None
-    return model.score_inputs(Inputs(model.encoder_.transform(items), items))
+    return model.score_inputs(Inputs(model.encoder_.signatures(items), items))
 
 
 @saved_as("explicit-model")

@@ -11,6 +11,7 @@ from fastmeda.descriptors.dense_sift import DenseSIFT
 from fastmeda.descriptors.keypoints import KeypointSIFT
 from fastmeda.descriptors.pca_sift import PCASIFT
 from fastmeda.descriptors.projection import DescriptorPCA
+from fastmeda.descriptors.units import DescriptorScaler
 from fastmeda.encoders.pyramid import Levels
 
 
@@ -33,7 +34,7 @@ class Source:
     def steps(self, **grid: object) -> list[BaseEstimator]:
         """The steps that give the descriptors. `grid` holds parameters for dense SIFT, which other sources ignore."""
         if self.extractor is None:
-            return []
+            return [DescriptorScaler()]
         return [self.extractor().set_params(**grid) if self.is_dense_sift else self.extractor()]
 
     def projected(self, width: int, **grid: object) -> list[BaseEstimator]:

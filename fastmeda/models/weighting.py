@@ -17,6 +17,8 @@ _PRIOR = 1.0  # a Gaussian prior, which decides when there are few samples or th
 
 def score_scales(scores: Array, task: Task) -> Array:
     """The spread of each problem's scores. Exclusive classes share one, which keeps the ranking of them."""
+    if not len(scores):  # nothing could be held out
+        return np.ones(task.n_problems)
     pooled = scores if task.multilabel else scores.reshape(-1, 1)
     # The floor keeps a member that learnt nothing but a constant from being blown up.
     spread = np.maximum(pooled.std(axis=0), 0.1 * abs(pooled.mean(axis=0)))

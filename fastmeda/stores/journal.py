@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from fastmeda._core.files import npy_header, sync
 from fastmeda._core.types import Array
@@ -22,12 +23,18 @@ def file_key(path: str) -> Key:
     return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def row_checksum(row: Array) -> int:
+    """Under 2^53, so that any reader of JSON keeps it whole."""
+    return xxhash.xxh3_64_intdigest(row.data) >> 11
+
+
 class RowJournal:
     def __init__(self, folder: Path, length: int, dtype: np.dtype) -> None:
         self.rows_path, self.log_path = self.files(folder)
         self._length, self.dtype = length, dtype
         self._offset, self._row_bytes = len(npy_header((0, length), dtype)), length * dtype.itemsize
         self.keys: list[Key] = []
+        self.checksums: list[int] = []
         self._logged_bytes = 0
         with contextlib.suppress(FileNotFoundError, ValueError):  # a torn line ends the log
             on_disk = (self.rows_path.stat().st_size - self._offset) // self._row_bytes
@@ -39,6 +46,11 @@ class RowJournal:
                     or len(self.keys) + len(entry["keys"]) > on_disk
                 ):
                     break
+                rows = range(len(self.keys), len(self.keys) + len(entry["keys"]))
+                checksums = [row_checksum(self.read(row)) for row in rows]
+                if entry.get("checksums", checksums) != checksums:
+                    break
+                self.checksums += checksums
                 self.keys += map(tuple, entry["keys"])
                 self._logged_bytes += len(line)
 
@@ -51,11 +63,13 @@ class RowJournal:
         self.rows_path.unlink(missing_ok=True)
 
     def append(self, keys: list[Key], rows: Array) -> None:
-        line = json.dumps({"dtype": self.dtype.name, "keys": keys}).encode() + b"\n"
+        checksums = list(map(row_checksum, rows))
+        line = json.dumps({"dtype": self.dtype.name, "keys": keys, "checksums": checksums}).encode() + b"\n"
         self._write_at(self.log_path, self._logged_bytes, b"")  # forget any lines that were not trusted
         self._write_at(self.rows_path, self._offset + len(self.keys) * self._row_bytes, rows.data)
         self._write_at(self.log_path, self._logged_bytes, line)
         self.keys += keys
+        self.checksums += checksums
         self._logged_bytes += len(line)
 
     @staticmethod

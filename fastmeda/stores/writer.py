@@ -5,8 +5,9 @@ import dataclasses
 import errno
 import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import numpy as np
@@ -23,11 +24,16 @@ from fastmeda.io.datasets import Dataset
 from fastmeda.io.folders import readable
 from fastmeda.io.images import UnreadableFileError, unreadable
 from fastmeda.io.manifest import ENCODER, MANIFEST, METHOD, NEXT_MANIFEST, SIGNATURES, Manifest, is_store
-from fastmeda.stores.journal import Key, RowJournal, file_key
-from fastmeda.stores.store import FeatureStore, Origin
+from fastmeda.stores.journal import Key, RowJournal, file_key, row_checksum
+from fastmeda.stores.store import FeatureStore, Origin, file_keys
 
 _LOCK = ".lock"
 _ASSEMBLED = "rows.assembled"
+
+
+class _OldRow(NamedTuple):
+    number: int
+    checksum: int
 
 
 def update_store(
@@ -46,23 +52,32 @@ def update_store(
     _listed_labels(data)  # refuses wrong labels before the work
     with _locked(folder):
         _finish_commit(folder)
-        old = FeatureStore(folder) if (folder / MANIFEST).exists() else None
+        old = Manifest.read(folder) if (folder / MANIFEST).exists() else None
         if old is not None:
-            _check_update(old, data, dtype, prune)
+            _check_update(folder, old, data, dtype, prune)
         stored = _stored_encoder(folder, origin, old)
-        old_keys = [] if old is None else _keys_of(old.manifest)
-        done = {*old_keys, *(RowJournal(folder, stored.n_features_out_, dtype).keys if stored else ())}
-        data, wanted = _usable_files(data, done, skip_bad)
+        kept = {} if old is None else _sound_rows(folder)
+        journal = None if stored is None else RowJournal(folder, stored.n_features_out_, dtype)
+        data, wanted = _usable_files(data, {*kept, *(journal.keys if journal else ())}, skip_bad)
         encoder = _keep_origin(folder, origin, stored, data.paths)
-        if dropped := {key[0] for key in old_keys} - set(data.paths):
+        if old is not None and (dropped := set(old.paths) - set(data.paths)):
             log.warning("Dropping the rows of %d files from the store, such as %s", len(dropped), min(dropped))
-        _prepare_rows(folder, encoder, RowJournal(folder, encoder.n_features_out_, dtype), wanted, old)
+        journal = journal or RowJournal(folder, encoder.n_features_out_, dtype)
+        if old is not None and file_keys(old) == wanted and set(wanted) <= kept.keys():
+            log.info("Files to encode: 0; already in the store: %d", len(wanted))
+            journal.discard()
+        else:
+            _prepare_rows(folder, encoder, journal, wanted, kept)
+        checksums = dict(zip(journal.keys, journal.checksums, strict=True)) | {
+            key: row.checksum for key, row in kept.items()
+        }
         manifest = Manifest(
             dtype=dtype.name,
             shape=[len(wanted), encoder.n_features_out_],
             encoder=encoder.identity_,
             paths=data.paths,
             stamps=[list(key[1:]) for key in wanted],
+            checksums=[checksums[key] for key in wanted],
             labels=_listed_labels(data),
             concepts=None if data.concepts is None else list(map(str, data.concepts)),
             groups=None if data.groups is None else np.asarray(data.groups).tolist(),
@@ -74,10 +89,20 @@ def update_store(
         return FeatureStore(folder)
 
 
-def _keys_of(manifest: Manifest) -> list[Key]:
-    return [
-        (path, size, mtime, ctime) for path, (size, mtime, ctime) in zip(manifest.paths, manifest.stamps, strict=True)
-    ]
+def _sound_rows(folder: Path) -> dict[Key, _OldRow]:
+    """The finished store's rows, but for damaged ones, which are then encoded again."""
+    try:
+        store = FeatureStore(folder)
+    except ValueError:
+        log.warning("The signatures in %s cannot be read, so all the files are encoded again", folder)
+        return {}
+    damaged = set(store.damaged_rows(np.arange(len(store))).tolist())
+    if damaged:
+        log.warning("Mending %d damaged rows", len(damaged))
+    checksums = store.manifest.checksums or list(map(row_checksum, store.signatures))
+    rows = {key: _OldRow(number, checksums[number]) for number, key in enumerate(file_keys(store.manifest))}
+    spoilt = {key for number, key in enumerate(file_keys(store.manifest)) if number in damaged}
+    return {key: row for key, row in rows.items() if key not in spoilt}
 
 
 def _listed_labels(data: Dataset) -> list | None:
@@ -94,15 +119,15 @@ def _listed_labels(data: Dataset) -> list | None:
     return array.tolist() if array.ndim == 1 else [[m if m == m else None for m in row] for row in array.tolist()]
 
 
-def _check_update(old: FeatureStore, data: Dataset, dtype: np.dtype, prune: bool) -> None:
-    if old.signatures.dtype != dtype:
-        raise ValueError(f"the store {old.path} holds {old.signatures.dtype}, not {dtype}; write to another folder")
+def _check_update(folder: Path, old: Manifest, data: Dataset, dtype: np.dtype, prune: bool) -> None:
+    if old.dtype != dtype.name:
+        raise ValueError(f"the store {folder} holds {old.dtype}, not {dtype}; write to another folder")
     if prune:
         return
     unlisted = sorted(filter(os.path.exists, set(old.paths) - set(data.paths)))
     if unlisted or (data.labels is None and old.labels is not None):
         loss = f"the rows of {len(unlisted)} files, such as {unlisted[0]}" if unlisted else "its labels"
-        raise ValueError(f"the store {old.path} would lose {loss}; write to another folder, or allow it with --prune")
+        raise ValueError(f"the store {folder} would lose {loss}; write to another folder, or allow it with --prune")
 
 
 @contextlib.contextmanager
@@ -145,11 +170,11 @@ def _usable_files(data: Dataset, done: Collection[Key], skip_bad: bool) -> tuple
     return data.take(np.array([key is not None for key in keys])), [key for key in keys if key]
 
 
-def _stored_encoder(folder: Path, asked: Origin, old: FeatureStore | None) -> EncoderUnion | None:
+def _stored_encoder(folder: Path, asked: Origin, old: Manifest | None) -> EncoderUnion | None:
     """The encoder of a store that has been started, which must be the one that is asked for."""
     if old is None and not (folder / ENCODER).exists():
         return None
-    stored = Origin.read(folder) if old is None else old.origin
+    stored = Origin.read(folder, None if old is None else old.encoder)
     stored.require_chains(asked.encoder.chains, folder, ignore=("n_jobs",))
     if asked.encoder.__sklearn_is_fitted__() and not stored.encoder.encodes_as(asked.encoder):
         raise ValueError(f"the store {folder} was made by another fit of this encoder; write to another folder")
@@ -171,16 +196,12 @@ def _keep_origin(folder: Path, asked: Origin, stored: EncoderUnion | None, paths
 
 
 def _prepare_rows(
-    folder: Path, encoder: EncoderUnion, journal: RowJournal, wanted: list[Key], old: FeatureStore | None
+    folder: Path, encoder: EncoderUnion, journal: RowJournal, wanted: list[Key], kept: Mapping[Key, _OldRow]
 ) -> None:
     """Encode what is missing, and leave the wanted rows in one file for the commit. A first run copies nothing."""
-    old_keys = [] if old is None else _keys_of(old.manifest)
-    done = {*old_keys, *journal.keys}
+    done = {*kept, *journal.keys}
     todo = [key for key in dict.fromkeys(wanted) if key not in done]
     log.info("Files to encode: %d; already in the store: %d", len(todo), len(wanted) - len(todo))
-    if old_keys == wanted:
-        journal.discard()
-        return
     in_order, length, dtype = journal.keys + todo == wanted, encoder.n_features_out_, journal.dtype
     needed = length * dtype.itemsize * (len(todo) + (0 if in_order else len(wanted)))
     require_disk(folder, needed, "the store", "use float16, a method with shorter signatures, or a larger disk")
@@ -192,11 +213,12 @@ def _prepare_rows(
     if in_order:
         journal.seal()
         return
-    new_rows, old_rows = ({key: row for row, key in enumerate(keys)} for keys in (journal.keys, old_keys))
+    new_rows = {key: row for row, key in enumerate(journal.keys)}
+    old_signatures = FeatureStore(folder).signatures if kept else np.empty(0)
     with atomic_file(folder / _ASSEMBLED) as file:
         file.write(npy_header((len(wanted), length), dtype))
         for key in wanted:
-            row = old[old_rows[key]] if old is not None and key in old_rows else journal.read(new_rows[key])
+            row = old_signatures[kept[key].number] if key in kept else journal.read(new_rows[key])
             file.write(row.data)
 
 

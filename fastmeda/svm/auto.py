@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import Tags
 
 from fastmeda._core.checks import check_choice, working_dtype
 from fastmeda._core.limits import batches, collect, fits_comfortably
@@ -59,6 +60,19 @@ class AutoSVC(SignatureClassifier):
             raise ValueError(f"the landmarks of AutoSVC should have {self.n_features_in_} columns")
         return super().saved_state() | {"solver_": str, "svm_": KernelSVC | PegasosSVC, "map_": FeatureMap | None}
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = self._solvers()[0].__sklearn_tags__().input_tags
+        return tags
+
+    def _solvers(self) -> tuple[KernelSVC, PegasosSVC]:
+        """Fresh copies. Class weights that only one of them was given hold for whichever runs."""
+        exact = KernelSVC() if self.exact is None else clone(self.exact)
+        online = PegasosSVC() if self.online is None else clone(self.online)
+        exact.class_weight = exact.class_weight or online.class_weight
+        online.class_weight = online.class_weight or exact.class_weight
+        return exact, online
+
     def _make_map(self, kernel: Kernel) -> FeatureMap | None:
         if isinstance(kernel, Precomputed):
             raise ValueError("a precomputed kernel needs the exact solver")
@@ -73,7 +87,7 @@ class AutoSVC(SignatureClassifier):
     def _fit(self, X: Array, task: Task, folds: Array | None) -> Array | None:
         check_choice("solver", self.solver, ("auto", "exact", "pegasos"))
         check_choice("feature_map", self.feature_map, ("auto", "landmarks", "chi2"))
-        exact = KernelSVC() if self.exact is None else clone(self.exact)
+        exact, online = self._solvers()
         self.solver_ = self.solver
         if self.solver == "auto":
             self.solver_ = "exact" if exact_solver_fits(len(X), X.shape[1], working_dtype(X).itemsize) else "pegasos"
@@ -84,7 +98,7 @@ class AutoSVC(SignatureClassifier):
             if not np.array_equal(exact.C, KernelSVC().C):
                 log.warning("C belongs to the exact solver, and Pegasos is running; its parameter is alpha")
             self.map_ = self._make_map(exact.make_kernel())
-            self.svm_ = PegasosSVC(class_weight=exact.class_weight) if self.online is None else clone(self.online)
+            self.svm_ = online
         if self.map_ is not None:
             shape = (len(X), self.map_.fit(X).n_features_out_)
             blocks = with_progress(_mapped(self.map_, X), len(X), "Mapping")

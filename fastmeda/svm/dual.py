@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastmeda import _native
 from fastmeda._core.parallel import thread_count
 from fastmeda._core.types import Array
+from fastmeda.tasks.base import NEVER_HELD_OUT, held_folds
 
 _ENTRIES_PER_CALL = 4e8  # a fraction of a second, so that Ctrl-C is answered
 
@@ -50,8 +51,8 @@ def _middle_bias(gradient: Array, beta: Array, bounds: Array) -> float:
 def out_of_fold_scores(gram: Array, costs: Array, folds: Array, tolerance: float) -> Array:
     """A fold is held out by a cost of 0, so the Gram matrix is never copied."""
     scores = np.empty(costs.shape)
-    for fold in np.unique(folds):
+    for fold in held_folds(folds):
         held = folds == fold
         _, bias, gradient = solve(gram, costs * ~held[:, None], tolerance)
         scores[held] = bias - gradient[:, held].T
-    return scores
+    return scores[folds != NEVER_HELD_OUT]

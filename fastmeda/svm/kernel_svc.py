@@ -11,7 +11,7 @@ from fastmeda.kernels.dot import centred_columns, linear_scores
 from fastmeda.kernels.fitted import KERNELS, RBF, Kernel, Linear, MultiMEDA, Precomputed, make_kernel
 from fastmeda.svm.base import SignatureClassifier
 from fastmeda.svm.dual import Solution, out_of_fold_scores, solve
-from fastmeda.tasks.base import ClassWeight, Task
+from fastmeda.tasks.base import ClassWeight, Folding, Task
 
 
 @saved_as("kernel-svc")
@@ -19,7 +19,8 @@ class KernelSVC(SignatureClassifier):
     """One-vs-all SVMs, solved in parallel on one shared Gram matrix.
 
     kernel:       "rbf", "linear", "chi2" (exponential), "additive_chi2", "intersection", "multi_meda", "precomputed"
-    C:            a number, or several to choose from by `cv`-fold cross-validation (for each concept if multi-label)
+    C:            a number, or several to choose from by cross-validation (for each concept if multi-label)
+    cv:           the number of folds, or a scikit-learn splitter
     gamma, interaction: None fits them on the training set; see `kernel_`
     n_bins, form, order: as in `multi_meda_kernel`
     class_weight: None, "balanced" or a dict
@@ -40,7 +41,7 @@ class KernelSVC(SignatureClassifier):
         order: int | None = None,
         class_weight: ClassWeight = None,
         tol: float = 1e-3,
-        cv: int = 5,
+        cv: Folding = 5,
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -96,7 +97,7 @@ class KernelSVC(SignatureClassifier):
         if folds is not None or len(candidates) > 1:
             folds = task.folds(self.cv, self.random_state) if folds is None else folds
             trials = np.array([out_of_fold_scores(gram, C * costs, folds, tolerance) for C in candidates])
-            best = np.argmax([task.quality(trial) for trial in trials], axis=0)  # for each problem
+            best = np.argmax([task.held_out(folds).quality(trial) for trial in trials], axis=0)  # for each problem
             self.C_ = np.array(candidates)[best]
             held_out = np.take_along_axis(trials, best[None, None], 0)[0]
         solution = solve(gram, self.C_ * costs, tolerance)

@@ -17,7 +17,7 @@ from fastmeda.kernels.dot import linear_scores
 from fastmeda.svm.base import SignatureClassifier, Signatures, StoredSignatures
 from fastmeda.svm.checkpoint import Checkpoint
 from fastmeda.svm.sgd import Iterate, Plan, run_epoch, standardization
-from fastmeda.tasks.base import ClassWeight, Task
+from fastmeda.tasks.base import NEVER_HELD_OUT, ClassWeight, Folding, Task, held_folds
 from fastmeda.tasks.labels import read_task
 
 
@@ -45,7 +45,7 @@ class PegasosSVC(SignatureClassifier):
         rule: str = "averaged",
         shuffle: bool = True,
         class_weight: ClassWeight = None,
-        cv: int = 5,
+        cv: Folding = 5,
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -101,7 +101,8 @@ class PegasosSVC(SignatureClassifier):
         )
 
     def _sweep(self, X: Array, task: Task, costs: Array, alphas: list[float]) -> Array:
-        held = task.folds(self.cv, self.random_state) == 0
+        folds = task.folds(self.cv, self.random_state)
+        held = folds == min(held_folds(folds), default=0)
         plan = self._plan(X, np.flatnonzero(~held), len(alphas) * costs.shape[1])
 
         def validate(state: Iterate) -> list[float]:
@@ -118,9 +119,10 @@ class PegasosSVC(SignatureClassifier):
             self.alpha_ = alphas[self.validation_scores_[:, -1].argmax()]
         if folds is not None:
             scores = np.empty(costs.shape)
-            for held in (folds == fold for fold in np.unique(folds)):
+            for held in (folds == fold for fold in held_folds(folds)):
                 plan, state, _ = self._fit_rows(X, costs, np.flatnonzero(~held))
                 scores[held] = linear_scores(X, *state.on_raw_features(plan), np.flatnonzero(held))
+            scores = scores[folds != NEVER_HELD_OUT]
         plan, state, self.objective_ = self._fit_rows(X, costs, np.arange(len(X)))
         self._keep(plan, state)
         self._state: Iterate | None = None
@@ -130,7 +132,9 @@ class PegasosSVC(SignatureClassifier):
         self.coef_, self.intercept_ = state.on_raw_features(plan)
         self.centre_, self.gain_, self.t_ = plan.centre, plan.gain, state.t
 
-    def partial_fit(self, X: Signatures, y: object = None, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: Signatures, y: object = None, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """One pass over a batch. The first batch fixes the centring and scaling, and needs every class or `classes`."""
         first, (alpha, *others) = not self.__sklearn_is_fitted__(), self._alphas(1e-5)
         if self.class_weight == "balanced" or (others and first):
@@ -139,7 +143,10 @@ class PegasosSVC(SignatureClassifier):
         if not first and classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes!r} is not the same as on the last call to partial_fit")
         task = read_task(
-            X if isinstance(X, StoredSignatures) else matrix, y, classes=classes if first else self.classes_
+            X if isinstance(X, StoredSignatures) else matrix,
+            y,
+            classes=classes if first else self.classes_,
+            sample_weight=sample_weight,
         )
         costs = task.costs(self.class_weight)
         if not first and (costs.shape[1], task.multilabel) != (len(self.coef_), self.multilabel_):

@@ -1,17 +1,35 @@
 """What single-label and multi-label tasks share."""
 
 import dataclasses
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
-from typing import ClassVar, Self, TypeAlias
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import ClassVar, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from fastmeda._core.checks import check_count, check_positive
 from fastmeda._core.types import Array, Rows, Seed
 
+NEVER_HELD_OUT = -1
+_PLENTY_OF_EXAMPLES = 300
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """As in scikit-learn."""
+
+    def split(self, X: Array, y: Array, groups: Array | None) -> Iterable[tuple[Array, Array]]: ...
+
+
+def held_folds(folds: Array) -> list[int]:
+    return np.unique(folds[folds != NEVER_HELD_OUT]).tolist()
+
+
+Folding: TypeAlias = int | Splitter | Iterable[tuple[Array, Array]]
 ClassWeight: TypeAlias = str | Mapping[Hashable, float] | None
 
 
@@ -61,15 +79,60 @@ class Task(ABC):
     def strata(self) -> Array:
         """A number for each sample, equal for samples with equal labels."""
 
-    def folds(self, count: int, random_state: Seed) -> Array:
-        """Each sample's fold. The groups of each stratum are dealt out in turn, so a small one is no obstacle."""
+    def folds(self, cv: Folding, random_state: Seed) -> Array:
+        """Each sample's fold, or NEVER_HELD_OUT. A group is always in one fold.
+
+        For a number of folds, the groups of each stratum are dealt out in turn, so a small stratum is no obstacle.
+        """
         groups = np.arange(len(self)) if self.groups is None else self.groups
         _, first_samples, group_of_sample = np.unique(groups, return_index=True, return_inverse=True)
-        shuffled = check_random_state(random_state).permutation(len(first_samples))
-        order = shuffled[np.argsort(self.strata()[first_samples[shuffled]], kind="stable")]
-        fold_of_group = np.empty(len(order), int)
-        fold_of_group[order] = np.arange(len(order)) % check_count("cv", count, 2)
-        return fold_of_group[group_of_sample]
+        if isinstance(cv, Splitter | Iterable) and not isinstance(cv, str):
+            fold_of_group = self._folds_of_splitter(cv)[first_samples]
+        else:
+            shuffled = check_random_state(random_state).permutation(len(first_samples))
+            order = shuffled[np.argsort(self.strata()[first_samples[shuffled]], kind="stable")]
+            fold_of_group = np.empty(len(order), int)
+            fold_of_group[order] = np.arange(len(order)) % check_count("cv", cv, 2)
+        return self._without_lone_folds(fold_of_group[group_of_sample], group_of_sample)
+
+    def _folds_of_splitter(self, cv: Splitter | Iterable[tuple[Array, Array]]) -> Array:
+        folds = np.full(len(self), NEVER_HELD_OUT)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")  # `folds` keeps them whole
+            splits = list(cv.split(self.signs, self.strata(), self.groups) if isinstance(cv, Splitter) else cv)
+        for fold, (train, test) in enumerate(splits):
+            if len(np.union1d(train, test)) != len(self):
+                raise ValueError("cv must train on all the samples that it does not hold out")
+            folds[np.intersect1d(test, np.flatnonzero(folds == NEVER_HELD_OUT))] = fold
+        return folds
+
+    def _without_lone_folds(self, folds: Array, groups: Array) -> Array:
+        """A class that lies in one fold cannot be learnt without it, so its groups are never held out."""
+        lone = np.zeros(len(self), bool)
+        for members in self.examples().T:
+            if members.any() and np.ptp(folds[members]) == 0:
+                lone |= members
+        return np.where(np.isin(groups, groups[lone]), NEVER_HELD_OUT, folds)
+
+    def enough_folds(self, cv: Folding, random_state: Seed) -> Array:
+        """Only as many of the folds as give plenty of held-out examples of every class: each one costs a fit."""
+        folds, examples = self.folds(cv, random_state), self.examples()
+        for last in held_folds(folds):
+            kept = (folds != NEVER_HELD_OUT) & (folds <= last)
+            if examples[kept].sum(axis=0).min() >= _PLENTY_OF_EXAMPLES:
+                return np.where(kept, folds, NEVER_HELD_OUT)
+        return folds
+
+    def held_out(self, folds: Array) -> Self:
+        """The samples that out-of-fold scores have rows for."""
+        return self.take(folds != NEVER_HELD_OUT)
+
+    def examples(self) -> Array:
+        """(n, classes): whether each sample shows each class."""
+        return self.per_class(self.signs) > 0
+
+    def sample_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     def costs(self, class_weight: ClassWeight) -> Array:
         """(n, problems): the sign times the weights of the sample and of its class."""
@@ -83,7 +146,7 @@ class Task(ABC):
     @staticmethod
     def _weights_of(labels: list[Hashable], counts: Array, class_weight: ClassWeight) -> Array:
         if class_weight == "balanced":
-            return counts.sum(axis=0) / (np.count_nonzero(counts, axis=0).clip(1) * counts.clip(1))
+            return counts.sum(axis=0) / (np.count_nonzero(counts, axis=0).clip(1) * np.where(counts > 0, counts, 1))
         if isinstance(class_weight, dict) and set(class_weight) <= set(labels):
             return np.array([check_positive("class_weight", class_weight.get(each, 1), zero=True) for each in labels])
         raise ValueError(f"class_weight must be None, 'balanced' or a dict over {labels}, not {class_weight!r}")
@@ -106,12 +169,18 @@ class Task(ABC):
 
     def log_loss(self, log_odds: Array) -> tuple[float, Array]:
         """The negative log-likelihood of the labels, and its gradient."""
-        margins = self.signs * log_odds
-        return np.logaddexp(0, -margins)[self.signs != 0].sum(), -self.signs * expit(-margins)
+        margins, costs = self.signs * log_odds, self.costs(None)
+        return (np.logaddexp(0, -margins) * abs(costs)).sum(), -costs * expit(-margins)
 
     @abstractmethod
     def quality(self, scores: Array) -> Array:
         """For each problem, a measure of these samples' scores that is higher for better ones."""
+
+    @abstractmethod
+    def share_right(
+        self, labels: Array, concepts: Sequence[str] | None, decisions: Array, weights: ArrayLike | None
+    ) -> float:
+        """The weighted share of the results of `decide` that agree with another data set's labels."""
 
     def truth(self, labels: Array | None, concepts: Sequence[str] | None) -> Array:
         """Another data set's labels in this task's terms: class names, or a column for each of its concepts."""

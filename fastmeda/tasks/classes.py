@@ -4,7 +4,9 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
+from sklearn.metrics import accuracy_score
 
 from fastmeda import metrics
 from fastmeda._core.progress import log
@@ -31,9 +33,12 @@ class ClassTask(Task):
     def strata(self) -> Array:
         return self.codes
 
+    def totals(self) -> Array:
+        """The summed weights of each class's samples."""
+        return np.bincount(self.codes, self.sample_weights(), minlength=len(self.classes))
+
     def _class_weights(self, class_weight: ClassWeight) -> Array:
-        counts = np.bincount(self.codes, minlength=len(self.classes))
-        return self._weights_of(self.classes.tolist(), counts, class_weight)[self.codes, None]
+        return self._weights_of(self.classes.tolist(), self.totals(), class_weight)[self.codes, None]
 
     def decide(self, scores: Array) -> Array:
         return self.classes[self._winners(scores)]
@@ -42,14 +47,21 @@ class ClassTask(Task):
         return softmax(log_odds, axis=1)
 
     def log_loss(self, log_odds: Array) -> tuple[float, Array]:
-        logs, is_true = log_softmax(log_odds, axis=1), self.signs > 0
-        return -logs[is_true].sum(), np.exp(logs) - is_true
+        logs, is_true, weights = log_softmax(log_odds, axis=1), self.signs > 0, self.sample_weights()
+        return -logs[is_true] @ weights, (np.exp(logs) - is_true) * weights[:, None]
 
     def quality(self, scores: Array) -> Array:
         """The mean per-class accuracy, which all the problems share."""
-        counts = np.bincount(self.codes)
-        hits = np.bincount(self.codes, self._winners(scores) == self.codes)
-        return np.full(self.n_problems, (hits[counts > 0] / counts[counts > 0]).mean())
+        weights = self.sample_weights()
+        totals = np.bincount(self.codes, weights)
+        hits = np.bincount(self.codes, weights * (self._winners(scores) == self.codes))
+        recalls = hits[totals > 0] / totals[totals > 0]
+        return np.full(self.n_problems, recalls.mean() if len(recalls) else 0.0)
+
+    def share_right(
+        self, labels: Array, concepts: Sequence[str] | None, decisions: Array, weights: ArrayLike | None
+    ) -> float:
+        return float(accuracy_score(labels, decisions, sample_weight=weights))
 
     def _aligned(self, labels: Array, concepts: Sequence[str] | None) -> Array:
         truth = labels.astype(str)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmeda import metrics
 from fastmeda._core.progress import log
@@ -23,7 +24,7 @@ class ConceptTask(Task):
 
     def _class_weights(self, class_weight: ClassWeight) -> Array:
         """The weights are those of 0 (absent) and 1 (present)."""
-        counts = np.array([(self.signs == side).sum(axis=0) for side in (-1, 1)])
+        counts = np.array([self.sample_weights() @ (self.signs == side) for side in (-1, 1)])
         absent, present = self._weights_of([0, 1], counts, class_weight)
         return np.asarray(np.where(self.signs > 0, present, absent))
 
@@ -32,7 +33,20 @@ class ConceptTask(Task):
 
     def quality(self, scores: Array) -> Array:
         """Each concept's average precision, or 0 if it has no positive example."""
-        return np.nan_to_num(metrics.concept_average_precisions(self.plain(), scores))
+        counted = self.sample_weights() > 0
+        return np.nan_to_num(metrics.concept_average_precisions(self.plain()[counted], scores[counted]))
+
+    def share_right(
+        self, labels: Array, concepts: Sequence[str] | None, decisions: Array, weights: ArrayLike | None
+    ) -> float:
+        """A sample is right if all of its judged concepts are."""
+        if concepts is not None and self.classes.dtype.kind not in "iu":
+            labels = self._aligned(labels, concepts)
+        if labels.shape != decisions.shape:
+            raise ValueError(f"y has the shape {labels.shape}, and the predictions have {decisions.shape}")
+        marks = labels.astype(float)
+        is_right = (np.isnan(marks) | ((marks > 0) == (decisions > 0))).all(axis=1)
+        return float(np.average(is_right, weights=None if weights is None else np.asarray(weights)))
 
     def _aligned(self, labels: Array, concepts: Sequence[str] | None) -> Array:
         unnamed = concepts is None or self.classes.dtype.kind in "iu"

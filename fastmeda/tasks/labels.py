@@ -1,8 +1,9 @@
 """Labels as users give them, checked and made into a task."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.sparse import issparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from fastmeda._core.checks import column_names
 from fastmeda._core.types import Array
 from fastmeda.tasks.base import Task
 from fastmeda.tasks.classes import ClassTask, TwoClassTask
@@ -66,17 +68,35 @@ def _is_tag_list(label: object) -> bool:
 
 
 def _is_missing(label: object) -> bool:
-    return label is None or (isinstance(label, float) and math.isnan(label))
+    is_pandas_na = type(label).__name__ == "NAType"
+    return label is None or is_pandas_na or (isinstance(label, float) and math.isnan(label))
+
+
+def _refuse_missing(labels: Iterable[object]) -> None:
+    for row, label in enumerate(labels):
+        if _is_missing(label):
+            raise ValueError(f"Input y contains NaN or None in row {row}; a sample needs a label")
+
+
+def label_array(y: object) -> Array:
+    """From a list, an array, a sparse matrix or a data frame."""
+    labels = y.toarray() if issparse(y) else np.asarray(y)  # type: ignore[attr-defined]
+    if labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.hasobject:  # a frame of mixed or nullable columns
+        with contextlib.suppress(TypeError, ValueError):
+            return np.array([[math.nan if _is_missing(mark) else mark for mark in row] for row in labels], float)
+    return labels
 
 
 def _task_of(y: object, concepts: ArrayLike | None, classes: ArrayLike | None) -> Task:
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
-    if isinstance(y, list) and any(map(_is_missing, y)):
-        raise ValueError("Input y contains NaN or None; a sample needs a label")
     if isinstance(y, list) and any(map(_is_tag_list, y[:100])):
         raise ValueError("y holds lists of tags; turn them into a 0/1 matrix with MultiLabelBinarizer")
-    labels = y.toarray() if issparse(y) else np.asarray(y)  # type: ignore[attr-defined]
+    if isinstance(y, list | tuple) or getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.hasobject:
+        _refuse_missing(y)  # type: ignore[arg-type]
+    labels = label_array(y)
+    if concepts is None and labels.ndim == 2 and labels.shape[1] > 1:
+        concepts = column_names(y)
     if concepts is not None or (labels.ndim == 2 and labels.shape[1] > 1):
         return _concept_task(labels, None if concepts is None else np.asarray(concepts))
     labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
