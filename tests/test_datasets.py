@@ -58,6 +58,7 @@ def test_label_tables_as_spreadsheets_save_them(tmp_path, text):
         "path;sea;sky\na.jpg;1,0;0,0\nb.jpg;?;1,0\n",
         "path,sea,sky\na.jpg,TRUE,FALSE\nb.jpg,NA,yes\n",
         "path,sea,sky\na.jpg,1.00E+00,0.0e0\nb.jpg,nan,1\n",
+        "id,path,sea,sky,Remarks\n7,a.jpg,1,0,checked\n8,b.jpg,,1,\n",
         "path,sea,sky\na.jpg,1,-1\nb.jpg,,1\n",
     ],
 )

@@ -2,15 +2,18 @@
 
 import dataclasses
 import os
-import unicodedata
 
 import numpy as np
 
+from fastmeda._core.progress import log
 from fastmeda._core.types import Array, PathLike, Rows
 from fastmeda.io.arrays import is_descriptor_file
+from fastmeda.io.file_tables import read_file_table
 from fastmeda.io.folders import find_files
-from fastmeda.io.label_tables import class_names, read_label_table
+from fastmeda.io.label_tables import read_groups, read_labels, read_weights
 from fastmeda.io.manifest import Manifest, is_store
+from fastmeda.io.names import class_names, split_names
+from fastmeda.io.table_columns import assign_columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +48,27 @@ class Dataset:
         return True in kinds
 
 
-def read_dataset(source: PathLike, *, root: PathLike | None = None, concepts: PathLike | None = None) -> Dataset:
+def read_dataset(
+    source: PathLike,
+    *,
+    root: PathLike | None = None,
+    concepts: PathLike | None = None,
+    label_column: str | int | None = None,
+    group_column: str | int | None = None,
+    weight_column: str | int | None = None,
+    tag_separator: str | None = None,
+) -> Dataset:
     """A folder of class folders, a label table, a split list, a concept table, or the files behind a store.
 
-    root:     the folder that a table's paths are relative to; by default the table's own
-    concepts: the file that names the columns of a concept table with no header, one a line
+    root:          the folder that a table's paths are relative to; by default the table's own
+    concepts:      the file that names the columns of a concept table with no header, one a line
+    label_column:  the heading of a table's labels, or their column's number from 1
+    group_column:  the same for groups; by default `group`, and "none" for no groups
+    weight_column: the same for weights; by default `weight` or `sample_weight`, and "none" for no weights
+    tag_separator: what stands between several tags in a cell, or "none" if each cell is one class
     """
+    if os.path.isdir(source) and (label_column, group_column, weight_column) != (None, None, None):
+        log.warning("%s is not a table, so it has no columns to choose from", source)
     if is_store(source):
         manifest = Manifest.read(source)
         return Dataset(
@@ -58,17 +76,19 @@ def read_dataset(source: PathLike, *, root: PathLike | None = None, concepts: Pa
         )
     if os.path.isdir(source):
         return _read_folder(source)
-    paths, labels, names = read_label_table(source, concepts)
-    base = os.path.dirname(source) if root is None else root
-    return Dataset([_locate(base, path) for path in paths], labels, names)
+    table = read_file_table(source, root)
+    columns = assign_columns(table, label_column, group_column, weight_column)
+    labels, names = read_labels(table, columns, concepts, tag_separator)
+    return Dataset(table.paths, labels, names, read_groups(table, columns), read_weights(table, columns))
 
 
-def _locate(base: PathLike, path: str) -> str:
-    """Tables made on Windows use backslashes, and those made on macOS may spell accents differently."""
-    path = path.replace("\\", "/")
-    spellings = [path] if path.isascii() else [path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))]
-    found = [os.path.join(base, spelling) for spelling in spellings]
-    return found[0] if len(found) == 1 else next(filter(os.path.exists, found), found[0])
+def listed_files(source: PathLike, root: PathLike | None = None) -> list[str]:
+    """The files of a folder, a table or a store, whether or not their labels make sense."""
+    if is_store(source):
+        return Manifest.read(source).paths
+    if os.path.isdir(source):
+        return list(find_files(source))
+    return read_file_table(source, root).paths
 
 
 def _read_folder(folder: PathLike) -> Dataset:
@@ -76,6 +96,13 @@ def _read_folder(folder: PathLike) -> Dataset:
     if not paths:
         raise ValueError(f"{folder} holds no images or .npy files")
     start = len(os.path.join(folder, ""))
-    classes = [path[start:].partition(os.sep) for path in paths]
-    loose = [path for path, (_, separator, _) in zip(paths, classes, strict=True) if not separator]
-    return Dataset(paths, None if loose else class_names([name for name, *_ in classes]))
+    places = [path[start:].split(os.sep) for path in paths]
+    if any(len(parts) == 1 for parts in places):
+        return Dataset(paths)
+    names = [parts[0] for parts in places]
+    if splits := split_names(names, nested={parts[0] for parts in places if len(parts) > 2}):
+        raise ValueError(
+            f"{folder} holds parts of a split ({', '.join(splits)}), not classes; give one part, such as "
+            f"{os.path.join(folder, splits[0])}, or list the files in a table of paths and labels"
+        )
+    return Dataset(paths, class_names(names))

@@ -11,6 +11,9 @@ from fastmeda.io.images import IMAGE_SUFFIXES, UnreadableFileError, load_pixels
 from fastmeda.io.manifest import ENCODER
 
 INPUT_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ogv", ".wmv", ".mts", ".m2ts", ".flv", ".3gp"}
+)
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 

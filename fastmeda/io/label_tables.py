@@ -1,139 +1,173 @@
-"""Tables of files and their labels, as people and spreadsheets write them."""
+"""The labels, groups and weights in a table of files, as people and spreadsheets write them."""
 
 import math
 import re
-import unicodedata
-from typing import NamedTuple
 
 import numpy as np
 
+from fastmeda._core.progress import log
 from fastmeda._core.types import Array, PathLike
-from fastmeda.io.folders import INPUT_SUFFIXES, suffix
-from fastmeda.io.tables import Row, read_lines, read_rows, read_text
+from fastmeda.io import table_cells
+from fastmeda.io.file_tables import FileTable
+from fastmeda.io.names import as_seen, class_names, split_names
+from fastmeda.io.table_columns import CLASS_HEADINGS, TAG_HEADINGS, Columns, label_columns
+from fastmeda.io.tables import read_lines
 
-_PATH_HEADERS = {"path", "file", "filename", "filepath", "image", "imagepath"}
-_LABEL_HEADERS = {"label", "class", "category", "target", "classname", "y"}
-_MARKS = {"yes": 1, "true": 1, "no": 0, "false": 0, "": math.nan, "?": math.nan, "na": math.nan, "nan": math.nan}
-
-
-class _Layout(NamedTuple):
-    header: list[str]  # empty if there is none
-    body: list[Row]
-    path_column: int
+Labels = tuple[Array | None, list[str] | None]  # a vector and None, or a matrix and its concepts
 
 
-def class_names(names: list[str]) -> Array:
-    return np.array([unicodedata.normalize("NFC", name) for name in names])
-
-
-def read_label_table(
-    table: PathLike, concept_file: PathLike | None
-) -> tuple[list[str], Array | None, list[str] | None]:
-    """Paths as written, labels and concept names."""
-    header, body, column = _find_layout(table, _rows(table))
-    paths = [row.cells[column] for row in body]
-    # A column with no name under a header is a row number, as pandas and R write.
-    others = [i for i in range(len(body[0].cells)) if i != column and (not header or header[i])]
-    if not others:
-        folders = [re.split(r"[/\\]", path)[-2:-1] for path in paths]
-        return paths, class_names([name for (name,) in folders]) if all(folders) else None, None
-    named = [i for i in others if header and _plain(header[i]) in _LABEL_HEADERS]
-    are_concepts = header and all(_only_marks(body, i) for i in others) and others != named
+def read_labels(table: FileTable, columns: Columns, concept_file: PathLike | None, separator: str | None) -> Labels:
+    if columns.label is not None:
+        if concept_file is not None:
+            raise ValueError("give --label-column or --concepts, not both")
+        return _one_column(table, columns.label, separator, is_chosen=True)
+    if not columns.others:
+        return _folder_labels(table), None
     if concept_file is not None:
-        names = _read_concept_names(concept_file, len(others))
-    elif not are_concepts and (named or len(others) == 1):
-        return paths, _single_labels(table, body, column, (named or others)[0]), None
-    elif header:
-        names = [header[i] for i in others]
-    else:
-        raise ValueError(f"{table} has {len(others)} label columns and no header; name them with a concepts file")
-    if len(set(names)) < len(names):
-        raise ValueError(f"{table} names a concept twice")
-    return paths, _concept_matrix(table, body, others, names), class_names(names).tolist()
+        return _concept_columns(table, columns.others, _read_concept_names(concept_file, len(columns.others)))
+    found, are_concepts = label_columns(table, columns.others)
+    if not are_concepts:
+        return _one_column(table, found[0], separator, is_chosen=False)
+    if not table.header:
+        raise ValueError(
+            f"{table.source} has {len(found)} label columns and no header; name them with a concepts file "
+            "(--concepts), or give the number of one as --label-column"
+        )
+    return _concept_columns(table, found, [table.header[i] for i in found])
 
 
-def _is_input(cell: str) -> bool:
-    return suffix(cell) in INPUT_SUFFIXES
+def read_groups(table: FileTable, columns: Columns) -> Array | None:
+    """A row with no group is a group of its own, named after its file."""
+    if columns.group is None:
+        return None
+    pairs = zip(table.cells(columns.group), table.paths, strict=True)
+    return class_names([path if table_cells.is_missing(group) else group for group, path in pairs])
 
 
-def _plain(header: str) -> str:
-    return re.sub(r"[\W_]", "", header.casefold())
+def read_weights(table: FileTable, columns: Columns) -> Array | None:
+    if columns.weight is None:
+        return None
+    weights = []
+    for row, cell in enumerate(table.cells(columns.weight)):
+        weight = table_cells.number(cell or "1")
+        if weight is None or not 0 <= weight < math.inf:
+            raise table.error(
+                row,
+                f"{cell!r} under {table.title(columns.weight)!r} is not a weight, which is a number from 0 up; "
+                "--weight-column none leaves the column out",
+            )
+        weights.append(weight)
+    return np.array(weights)
 
 
-def _spaced_rows(table: PathLike) -> list[Row]:
-    """A path, which may hold spaces, and then cells separated by white space."""
-    ending = "|".join(map(re.escape, INPUT_SUFFIXES))
-    lines = enumerate(read_text(table).split("\n"), 1)
-    found = ((number, re.fullmatch(rf"\s*(.*(?:{ending}))(\s.*)?", line, re.I), line) for number, line in lines)
-    return [Row(n, [m[1], *(m[2] or "").split()] if m else line.split()) for n, m, line in found if line.strip()]
+def _folder_labels(table: FileTable) -> Array | None:
+    folders = [re.split(r"[/\\]", path)[-2:-1] for path in table.cells(table.path_column)]
+    if not all(folders):
+        return None
+    names = [name for (name,) in folders]
+    if splits := split_names(names):
+        raise ValueError(
+            f"{table.source} has no labels, and its folders ({', '.join(splits)}) are parts of a split, not classes; "
+            "add a column headed 'label'"
+        )
+    return class_names(names)
 
 
-def _rows(table: PathLike) -> list[Row]:
-    """Split at a delimiter or at white space, whichever shows more file names."""
-    delimited, spaced = read_rows(table), _spaced_rows(table)
-    lead = sum(sign * any(map(_is_input, row.cells)) for sign, rows in ((1, delimited), (-1, spaced)) for row in rows)
-    return delimited if lead > 0 or (lead == 0 and all(len(row.cells) > 1 for row in delimited[-2:])) else spaced
+def _one_column(table: FileTable, column: int, separator: str | None, is_chosen: bool) -> Labels:
+    cells, heading = list(map(as_seen, table.cells(column))), table.heading(column)
+    for row, cell in enumerate(cells):
+        if "\n" in cell:
+            raise table.error(row, "the label runs over several lines; check its quotes")
+    if separator is None:
+        separator = _tag_separator(table, column, set(cells), is_chosen)
+    if separator not in ("none", ""):
+        return _tags(table, cells, separator)
+    if not is_chosen and table_cells.are_measurements(cells, may_be_codes=not heading or heading in CLASS_HEADINGS):
+        title = table.title(column)
+        raise ValueError(
+            f"{table.source}: column {title!r} holds measurements, not classes ({len(set(cells))} different numbers in "
+            f"{len(cells)} rows); sort them into classes, or take each as a class with --label-column {title!r}"
+        )
+    return _single_labels(table, cells), None
 
 
-def _find_layout(table: PathLike, rows: list[Row]) -> _Layout:
-    """The body starts at the first file name. Above it may stand titles and a header, but no mistyped data."""
-    first = next((i for i, row in enumerate(rows) if any(map(_is_input, row.cells))), None)
-    if first is None:
-        raise ValueError(f"{table} names no image or .npy file")
-    above, body, width = rows[:first], rows[first:], len(rows[first].cells)
-    column = next(i for i, cell in enumerate(body[0].cells) if _is_input(cell))
-    header = above[-1].cells if above else []
-    for place, row in enumerate(above):
-        name, is_full = "".join(row.cells[column : column + 1]), len(row.cells) == width and all(row.cells)
-        if is_full and _plain(name) in _PATH_HEADERS:
-            header, body = row.cells, rows[place + 1 :]
-            break
-        if is_full and re.fullmatch(r"\S*(\.[A-Za-z]\w{1,3}|[/\\]\S+)", name):
-            header, body = [], rows[place:]
-            break
-    if len(header) > width and _PATH_HEADERS & set(map(_plain, header)):
-        width = len(header)
-    for row in body:
-        if len(row.cells) != width or not _is_input(row.cells[column]):
-            expected = f"{width} columns with an image or .npy file in column {column + 1}"
-            raise ValueError(f"{table}, line {row.line}: expected {expected}, and found {row.cells[:8]}")
-    return _Layout(header if len(header) == width and sum(map(bool, header)) >= min(2, width) else [], body, column)
+def _tag_separator(table: FileTable, column: int, cells: set[str], is_chosen: bool) -> str:
+    """What separates the column's tags, or "none" if each cell is one class."""
+    is_plural = table.heading(column) in TAG_HEADINGS
+    if all(map(table_cells.is_list, cells)):
+        return ","
+    if all(table_cells.number(cell) is not None for cell in cells) and table.heading(column) != "tags":
+        return "none"  # their commas are decimal
+    for separator in table_cells.LIST_SEPARATORS:
+        is_announced = table.heading(column) == "tags" or (is_plural and separator != ",")
+        if is_announced and any(separator in cell for cell in cells):
+            return separator
+        if table_cells.recombined_share(cells, separator) > 0.1:
+            return separator
+    for separator in table_cells.WORD_SEPARATORS:
+        if table_cells.recombined_share(cells, separator) < 0.5:
+            continue
+        if is_plural:
+            return separator
+        if not is_chosen:
+            example = min(cell for cell in cells if separator in cell)
+            raise ValueError(
+                f"{table.source}: {example!r} may be one class or several tags; "
+                f"say which with --tag-separator none or --tag-separator {separator!r}"
+            )
+    return "|" if table.heading(column) == "tags" and "" in cells else "none"
 
 
-def _only_marks(body: list[Row], column: int) -> bool:
-    return not any(math.isinf(_mark(cell)) for cell in {row.cells[column] for row in body})
+def _tags(table: FileTable, cells: list[str], separator: str) -> Labels:
+    """A tag that a row does not list is absent, unless the cell says that the row was not judged."""
+    unjudged = [table_cells.is_missing(cell) and cell not in ("", "-", "–", "—") for cell in cells]
+    lists = [[] if table_cells.is_missing(cell) else table_cells.split_tags(cell, separator) for cell in cells]
+    names = sorted({tag for tags in lists for tag in tags})
+    if not names:
+        raise ValueError(f"{table.source} lists no tags")
+    place = {name: column for column, name in enumerate(names)}
+    matrix = np.zeros((len(cells), len(names)))
+    for row, tags in enumerate(lists):
+        matrix[row, [place[tag] for tag in tags]] = 1
+    matrix[unjudged] = np.nan
+    return matrix, names
 
 
-def _single_labels(table: PathLike, body: list[Row], path_column: int, column: int) -> Array:
+def _single_labels(table: FileTable, cells: list[str]) -> Array:
+    labels = class_names(cells)
     seen: dict[str, str] = {}
-    for line, cells in body:
-        if not cells[column]:
-            raise ValueError(f"{table}, line {line}: the label is empty")
-        if seen.setdefault(cells[path_column], cells[column]) != cells[column]:
-            raise ValueError(f"{table}, line {line}: {cells[path_column]} has a second label; use a column a concept")
-    return class_names([row.cells[column] for row in body])
+    for row, (path, label) in enumerate(zip(table.cells(table.path_column), labels.tolist(), strict=True)):
+        if not label:
+            raise table.error(row, "the label is empty")
+        if seen.setdefault(path, label) != label:
+            raise table.error(row, f"{path} has a second label; use a column a concept, or one cell such as sea|sky")
+    spellings: dict[str, str] = {}
+    for label in sorted(set(seen.values())):
+        other = spellings.setdefault(label.casefold(), label)
+        if other != label and len(label) > 1:
+            log.warning("%s: %r and %r differ only in case, and are two classes", table.source, other, label)
+    return labels
 
 
-def _mark(cell: str) -> float:
-    """1, 0, -1, NaN for not judged, or infinity for anything else."""
-    if re.fullmatch(r"[+-]?[01]([.,]0*)?([eE][+-]?0+)?", cell):
-        return float(cell.replace(",", "."))
-    return _MARKS.get(cell.casefold(), math.inf)
-
-
-def _concept_matrix(table: PathLike, body: list[Row], columns: list[int], names: list[str]) -> Array:
-    marks = {cell: _mark(cell) for cell in {row.cells[i] for row in body for i in columns}}
-    matrix = np.array([[marks[row.cells[i]] for i in columns] for row in body], float)
+def _concept_columns(table: FileTable, columns: list[int], names: list[str]) -> Labels:
+    names = class_names(names).tolist()
+    if len(set(names)) < len(names):
+        raise ValueError(f"{table.source} names a concept twice")
+    marks = {cell: table_cells.mark(cell) for cell in {row.cells[i] for row in table.body for i in columns}}
+    matrix = np.array([[marks[row.cells[i]] for i in columns] for row in table.body], float)
     wrong = np.isinf(matrix) | ((matrix == -1) & (matrix == 0).any())  # beside 0, -1 has no agreed meaning
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
-        raise ValueError(
-            f"{table}, line {body[row].line}: {body[row].cells[columns[column]]!r} under {names[column]!r} is not "
-            "1, 0 or empty (not judged); remove columns that are not concepts, or head a class column 'label'"
+        raise table.error(
+            row,
+            f"{table.body[row].cells[columns[column]]!r} under {names[column]!r} is not 1, 0 or empty (not judged); "
+            "remove columns that are not concepts, or choose a column of classes with --label-column",
         )
     if np.isnan(matrix).any() and not (matrix < 1).any():
-        raise ValueError(f"{table} marks no concept as absent: an empty cell means not judged, so write 0 for absent")
-    return np.maximum(matrix, 0)
+        raise ValueError(
+            f"{table.source} marks no concept as absent: an empty cell means not judged, so write 0 for absent"
+        )
+    return np.maximum(matrix, 0), names
 
 
 def _read_concept_names(path: PathLike, count: int) -> list[str]:
