@@ -1,5 +1,6 @@
 """The `fastmeda` command."""
 
+import io
 import os
 import signal
 import sys
@@ -9,6 +10,9 @@ def main() -> None:
     # Every file that a command writes survives a kill, so Ctrl-C may simply end the process, at once.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the names of files and folders need not be valid in any encoding
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
     import click
 

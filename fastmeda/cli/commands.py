@@ -45,31 +45,44 @@ _READING = [
     _option("--concepts", type=_FILE, help="The column names of a concept table that has no header."),
     _option("--skip-bad", is_flag=True, help="Name and leave out unreadable files, instead of stopping."),
 ]
-_RUNNING = [
-    _option(
-        "--set",
-        "settings",
-        multiple=True,
-        metavar="NAME=VALUE",
-        callback=_parse_settings,
-        help="Set a parameter for training, such as C=1,10,100 or pyramid=1,2,3x1. Repeatable.",
-    ),
-    _option("--seed", type=click.IntRange(0, 2**32 - 1), help="The random seed.  [default: 0]"),
+_COLUMNS = [
+    _option("--label-column", metavar="NAME", help="A table's column of labels: its heading, or its number from 1."),
+    _option("--group-column", metavar="NAME", help="Its column of groups, which splits keep whole.  [default: group]"),
+    _option("--weight-column", metavar="NAME", help="Its column of weights.  [default: weight or sample_weight]"),
+    _option("--tag-separator", metavar="TEXT", help="What separates tags in a cell; none if a cell is one class."),
+]
+_RESOURCES = [
     _option("--threads", type=_COUNT, help="Threads to use.  [default: all cores]"),
     _option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors."),
 ]
-_ON_DATA = [
-    *_READING,
-    _option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster."),
-    *_RUNNING,
-]
+_SCHEDULER = _option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+
+
+def _training_options(hidden: bool) -> list[click.Option]:
+    return [
+        _option(
+            "--set",
+            "settings",
+            multiple=True,
+            metavar="NAME=VALUE",
+            callback=_parse_settings,
+            hidden=hidden,
+            help="Set a parameter for training, such as C=1,10,100 or pyramid=1,2,3x1. Repeatable.",
+        ),
+        _option("--seed", type=click.IntRange(0, 2**32 - 1), hidden=hidden, help="The random seed.  [default: 0]"),
+    ]
+
+
+_RUNNING = [*_training_options(hidden=False), *_RESOURCES]
+_ON_DATA = [*_READING, *_COLUMNS, _SCHEDULER, *_RUNNING]
+# A trained model has nothing to set, but scripts pass the same --seed to every command.
+_WITH_MODEL = [*_READING, *_COLUMNS, _SCHEDULER, *_training_options(hidden=True), *_RESOURCES]
 
 
 def _runner(module: str, function: str) -> Callable[..., None]:
     def run(*, threads: int | None = None, quiet: bool = False, scheduler: str | None = None, **given: object) -> None:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("fastmeda").setLevel(logging.WARNING if quiet else logging.INFO)
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its errors come back as ours
         os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # its idle threads would spin for 2^28 cycles
         if threads:
@@ -118,9 +131,9 @@ _add(
     _MODEL,
     _INPUTS,
     _option("-k", "--top-k", type=_COUNT, default=1, help="Rows for each image, best first (single-label models)."),
-    *_ON_DATA,
+    *_WITH_MODEL,
 )
-_add("evaluate", "predict", "Measure a model on DATA.", _MODEL, _DATA, _JSON, _REPORT, *_ON_DATA)
+_add("evaluate", "predict", "Measure a model on DATA.", _MODEL, _DATA, _JSON, _REPORT, *_WITH_MODEL)
 _add(
     "encode",
     "train",
@@ -158,7 +171,7 @@ _add(
     _option("--interval", type=click.FloatRange(min=0.01), default=2.0, show_default=True, help="Seconds in a shot."),
     _option("--shots", type=_FILE, help="Shot boundaries instead: lines of [video,] start [, end]."),
     _option("--format", "layout", type=click.Choice(["csv", "trec"]), default="csv", show_default=True),
-    *_ON_DATA,
+    *_WITH_MODEL,
 )
 _add(
     "score",
@@ -166,6 +179,7 @@ _add(
     "Measure a TREC run against judgements: AP and inferred AP.",
     click.Argument(["run"], type=_FILE),
     click.Argument(["judgements"], type=_FILE),
+    _option("-c", "--complete", is_flag=True, help="Count judged topics that the run lacks as 0."),
     _JSON,
 )
 _add(

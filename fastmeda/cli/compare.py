@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from fastmeda import _api as fm
 from fastmeda._core.checks import check_count
+from fastmeda.cli.destinations import check_output_file
 from fastmeda.cli.inputs import Reader, method_for
-from fastmeda.cli.output import check_writable, print_table
+from fastmeda.cli.output import print_table
 from fastmeda.cli.report import summary_rows, write_report
 from fastmeda.io.datasets import Dataset
 from fastmeda.models.methods import Method
@@ -35,7 +36,7 @@ def compare(
     settings: dict[str, object],
     reader: Reader,
 ) -> None:
-    check_writable(report, data, test or data)
+    check_output_file(report, reader, *filter(None, (data, test)))
     dataset = reader.labelled_files(data)
     seed = check_count("the seed", settings.get("random_state", 0), 0, 2**32 - 1)
     splits: Iterable[tuple[Dataset, Dataset]] = fm.random_splits(

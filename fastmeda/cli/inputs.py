@@ -6,11 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
 from fastmeda import _api as fm
-from fastmeda.io.datasets import Dataset, read_dataset
-from fastmeda.io.folders import INPUT_SUFFIXES, find_files, readable, suffix
+from fastmeda.io.datasets import Dataset, listed_files, read_dataset
+from fastmeda.io.folders import INPUT_SUFFIXES, VIDEO_SUFFIXES, find_files, readable, suffix
 from fastmeda.io.images import UnreadableFileError
 from fastmeda.io.manifest import is_store
-from fastmeda.io.video import VIDEO_SUFFIXES
 from fastmeda.models.conversion import fitted_model
 from fastmeda.models.methods import DEFAULT_METHOD, Method, method_of
 from fastmeda.models.model import Model
@@ -26,9 +25,21 @@ class Reader:
     root: str | None = None
     concepts: str | None = None
     skip_bad: bool = False
+    label_column: str | None = None
+    group_column: str | None = None
+    weight_column: str | None = None
+    tag_separator: str | None = None
 
     def dataset(self, source: str) -> Dataset:
-        return read_dataset(source, root=self.root, concepts=self.concepts)
+        return read_dataset(
+            source,
+            root=self.root,
+            concepts=self.concepts,
+            label_column=self.label_column,
+            group_column=self.group_column,
+            weight_column=self.weight_column,
+            tag_separator=self.tag_separator,
+        )
 
     def only_readable(self, data: Dataset) -> Dataset:
         if self.skip_bad:
@@ -62,7 +73,7 @@ class Reader:
                     raise ValueError(f"{source} holds no images or .npy files")
                 paths += found
             elif suffix(source) in _TABLE_SUFFIXES:
-                paths += self.dataset(source).paths
+                paths += listed_files(source, self.root)
             elif suffix(source) in VIDEO_SUFFIXES and suffix(source) not in suffixes:
                 raise ValueError(f"{source} is a video; `fastmeda rank` scores its shots")
             else:

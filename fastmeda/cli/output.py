@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
@@ -14,20 +13,18 @@ MEASURE_NAMES = {
 }
 
 
-def check_writable(path: str | None, *inputs: str) -> None:
-    """Before the work, so that none is lost."""
-    folder = os.path.dirname(path or "") or "."
-    if path and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise OSError(f"cannot write {path}: the folder {folder} is missing or read-only")
-    if path and os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
-        raise ValueError(f"cannot write {path}: it is an input of this command")
-
-
 def csv_output() -> Callable[[Iterable[object]], object]:
     """A function that prints one row."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # file names need not be valid in any encoding
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    return csv.writer(sys.stdout, lineterminator="\n").writerow
+    line = io.StringIO()
+    writer = csv.writer(line, lineterminator="\r\n")  # it quotes only the line breaks that are in its terminator
+
+    def write_row(cells: Iterable[object]) -> None:
+        line.seek(0)
+        line.truncate()
+        writer.writerow(cells)
+        sys.stdout.write(line.getvalue().removesuffix("\r\n") + "\n")
+
+    return write_row
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

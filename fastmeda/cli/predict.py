@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fastmeda._core.types import Array
+from fastmeda.cli.destinations import check_output_file
 from fastmeda.cli.inputs import Reader, load_model
-from fastmeda.cli.output import MEASURE_NAMES, check_writable, csv_output, print_table, show_measure
+from fastmeda.cli.output import MEASURE_NAMES, csv_output, print_table, show_measure
 from fastmeda.io.datasets import Dataset
 from fastmeda.io.tables import as_text_cell
 from fastmeda.models.evaluation import Evaluation, evaluate_model
@@ -46,7 +47,7 @@ def predict(model: str, inputs: Sequence[str], top_k: int, settings: dict[str, o
 def evaluate(
     model: str, data: str, as_json: bool, report: str | None, settings: dict[str, object], reader: Reader
 ) -> None:
-    check_writable(report, model, data)
+    check_output_file(report, reader, data, model=model)
     evaluation = evaluate_model(load_model(model, settings), reader.labelled(data))
     print_evaluation(evaluation, as_json)
     if report:

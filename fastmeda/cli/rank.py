@@ -17,7 +17,7 @@ from fastmeda.cli.predict import scored_files
 from fastmeda.io.folders import INPUT_SUFFIXES, suffix
 from fastmeda.io.images import UnreadableFileError
 from fastmeda.io.tables import as_text_cell
-from fastmeda.io.trec import trec_name
+from fastmeda.io.trec import trec_names, trec_topics
 from fastmeda.io.video import VIDEO_SUFFIXES, Span, read_boundaries, read_shots
 from fastmeda.models.model import Model
 
@@ -30,14 +30,14 @@ class Document(NamedTuple):
 
     @property
     def name(self) -> str:
-        return trec_name(f"{self.path}#{self.shot}" if self.shot else self.path)
+        return f"{self.path}#{self.shot}" if self.shot else self.path
 
 
 def _spans(shots: str | None, videos: list[str]) -> list[list[Span] | None]:
     if shots is None:
         return [None] * len(videos)
-    listed, spans = read_boundaries(shots), list[list[Span] | None]()
     names = [os.path.basename(video) for video in videos]
+    listed, spans = read_boundaries(shots, names), list[list[Span] | None]()
     if len(set(names)) < len(names):
         raise ValueError("two videos have the same file name, which a boundary list cannot tell apart")
     for name in names:
@@ -88,13 +88,17 @@ def rank(
     if not found:
         raise ValueError("no file is readable")
     documents, scores = [each for batch, _ in found for each in batch], np.concatenate([each for _, each in found])
-    _print_rankings(documents, {name: scores[:, concepts.index(name)] for name in chosen or concepts}, top, layout)
+    columns = {name: scores[:, concepts.index(name)] for name in chosen or concepts}
+    _print_rankings(documents, columns, trec_topics(concepts), top, layout)
 
 
-def _print_rankings(documents: list[Document], scores: dict[str, Array], top: int | None, layout: str) -> None:
-    row_of = {document.name: row for row, document in enumerate(documents)}
+def _print_rankings(
+    documents: list[Document], scores: dict[str, Array], topics: dict[str, str], top: int | None, layout: str
+) -> None:
+    fields = trec_names(document.name for document in documents)
+    row_of = {fields[document.name]: row for row, document in enumerate(documents)}
     if len(row_of) < len(documents):
-        twice = next(each for row, each in enumerate(documents) if row_of[each.name] != row)
+        twice = next(each for row, each in enumerate(documents) if row_of[fields[each.name]] != row)
         raise ValueError(f"two inputs share the name {twice.name}")
     write_row = csv_output()
     if layout == "csv":
@@ -105,4 +109,4 @@ def _print_rankings(documents: list[Document], scores: dict[str, Array], top: in
             if layout == "csv":
                 write_row([as_text_cell(concept), place, as_text_cell(path), *timing, value])
             else:
-                print(trec_name(concept), "Q0", name, place, value, "fastmeda")
+                print(topics[concept], "Q0", name, place, value, "fastmeda")

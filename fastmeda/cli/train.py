@@ -1,6 +1,5 @@
 """`train` and `encode`."""
 
-import shutil
 import textwrap
 import time
 from pathlib import Path
@@ -9,8 +8,9 @@ from sklearn.base import BaseEstimator
 
 from fastmeda import _api as fm
 from fastmeda._core.progress import log
+from fastmeda.cli.destinations import check_output_file, check_output_folder
 from fastmeda.cli.inputs import Reader, load_model, method_for, refuse_settings
-from fastmeda.cli.output import check_writable
+from fastmeda.cli.work_folder import work_folder
 from fastmeda.io.manifest import ENCODER, is_store
 from fastmeda.stores.store import FeatureStore, Origin
 from fastmeda.tasks.base import Task
@@ -19,17 +19,15 @@ from fastmeda.tasks.labels import read_task
 
 def train(data: str, output: str, method: str | None, settings: dict[str, object], reader: Reader) -> None:
     start = time.perf_counter()
-    check_writable(output, data)
+    check_output_file(output, reader, data)
     labelled = reader.labelled(data)
     model = method_for(
         labelled.paths, method, settings, labelled.origin if isinstance(labelled, FeatureStore) else None
     )
     _announce(read_task(labelled))
-    work_dir = f"{output}.fastmeda-work"
-    with fm.configure(work_dir=work_dir):
+    with work_folder(output) as work_dir, fm.configure(work_dir=work_dir):
         model.fit(labelled)
-    fm.save(model, output)
-    shutil.rmtree(work_dir, ignore_errors=True)
+        fm.save(model, output)
     log.info("Wrote %s in %.1f s", output, time.perf_counter() - start)
 
 
@@ -53,6 +51,7 @@ def encode(
 ) -> None:
     if method and model:
         raise ValueError("give --method or --model, not both")
+    check_output_folder(output)
     dataset = reader.dataset(data)
     encoder: BaseEstimator
     if model is None:
