@@ -1,22 +1,29 @@
 """Base classes of the steps between an image and its signature."""
 
 import copy
+import logging
 from abc import ABCMeta, abstractmethod
 from typing import Self
 
 import numpy as np
+from PIL import Image
 from sklearn.base import TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from fastmeda._core.parallel import map_indices, thread_count
+from fastmeda._core.progress import Remark, remark_on
 from fastmeda._core.settings import configure
-from fastmeda._core.types import Seed
+from fastmeda._core.types import Array, Seed
+from fastmeda.descriptors.mistaken import are_descriptor_sets
 from fastmeda.descriptors.sampling import Sample
 from fastmeda.descriptors.sequence import DescriptorSequence, Items, as_sequence
 from fastmeda.descriptors.sets import Descriptors, Item
 from fastmeda.formats.state import Estimator
-from fastmeda.io.images import Picture
+from fastmeda.io.images import Picture, check_reading, load_pixels
+
+_LEAST_SIDE = 8  # smaller images hold nothing worth enlarging
+_EMPTY = Remark("gave no descriptors", "such images are too small or too flat to describe", logging.WARNING)
 
 
 class Step(TransformerMixin, Estimator, metaclass=ABCMeta, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -69,9 +76,15 @@ class DescriptorStep(Step):
 
 
 def refuse_single_image(X: Items) -> None:
-    """One colour image would otherwise pass for a stack of images three pixels wide."""
-    if isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[2] <= 4:
+    """Refuse what would pass for images: one colour image, as a stack three pixels wide, or descriptor sets."""
+    if isinstance(X, Image.Image) or (isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[2] <= 4):
         raise ValueError("X must be a sequence of images; wrap a single one in a list")
+    can_be_read_twice = isinstance(X, list | tuple | np.ndarray | DescriptorSequence)
+    if can_be_read_twice and are_descriptor_sets(as_sequence(X).some_inputs(8)):
+        raise ValueError(
+            'X holds descriptor sets, and this model takes images; make the method with descriptors="given", '
+            "or leave the extractor out of the pipeline. If these arrays are images, give them shape (height, width, 1)"
+        )
 
 
 class Extractor(DescriptorStep):
@@ -91,3 +104,31 @@ class Extractor(DescriptorStep):
         self.check_params()
         with configure(threads=thread_count(self.n_jobs)):
             return self.apply(image)
+
+
+class PixelExtractor(Extractor):
+    """An extractor whose parameters say how its images are read."""
+
+    max_side: int | None
+    stretch: bool
+    page: int | None
+
+    def check_params(self) -> None:
+        check_reading(self.stretch, self.page)
+
+    def _pixels(self, image: Item, color: bool, least_side: int = 0, enlarged_side: int = 0) -> tuple[Array, float]:
+        """Pixels and their white. With `stretch`, a shorter side under `least_side` becomes `enlarged_side`."""
+        pixels, white = load_pixels(image, color, self.max_side, stretch=self.stretch, page=self.page)
+        shorter, longer = sorted(pixels.shape[:2])
+        factor = min(enlarged_side / shorter, (self.max_side or np.inf) / longer)
+        if self.stretch and _LEAST_SIDE <= shorter < least_side and factor > 1:
+            import cv2
+
+            pixels = cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_CUBIC).clip(0, white)
+        return pixels, white
+
+
+def count_if_empty(image: Item, values: Array) -> None:
+    """Have the job report an image that gave no descriptors, or only zeros."""
+    if not len(values) or not (values[len(values) // 2].any() or values.any()):
+        remark_on(image, _EMPTY)

@@ -26,6 +26,12 @@ def check_grid(step: int, sizes: int | Sequence[int] | Array) -> tuple[int, tupl
     return step, (check_count("each of sizes", sizes, most=4096),)
 
 
+def small_image_sides(step: int, sizes: tuple[int, ...]) -> tuple[int, int]:
+    """The side under which two of the largest patches do not fit, and a side that gives such an image enough."""
+    span = 3 * max(sizes) + 1
+    return span + step, max(2 * span, span + step, 64)
+
+
 @functools.lru_cache(maxsize=8)
 def make_grid(width: int, height: int, step: int, sizes: tuple[int, ...]) -> Grid:
     levels = []

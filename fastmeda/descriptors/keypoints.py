@@ -8,10 +8,9 @@ import numpy as np
 from fastmeda import _native
 from fastmeda._core.checks import check_choice, check_count
 from fastmeda._core.types import Array
-from fastmeda.descriptors.base import Extractor
+from fastmeda.descriptors.base import PixelExtractor, count_if_empty
 from fastmeda.descriptors.sets import Descriptors, Item
 from fastmeda.formats.state import saved_as
-from fastmeda.io.images import load_pixels
 
 if TYPE_CHECKING:
     from cv2 import KeyPoint
@@ -19,12 +18,12 @@ if TYPE_CHECKING:
 _HARRIS_DIAMETER = 4.0  # SIFT's bins are 1.5 diameters wide: 6 pixels
 
 
-class KeypointExtractor(Extractor):
+class KeypointExtractor(PixelExtractor):
     detector: str
     max_keypoints: int | None
-    max_side: int | None
 
     def check_params(self) -> None:
+        super().check_params()
         check_choice("detector", self.detector, ("dog", "harris"))
         if self.max_keypoints is not None:
             check_count("max_keypoints", self.max_keypoints)
@@ -33,7 +32,7 @@ class KeypointExtractor(Extractor):
         """The uint8 image, its keypoints and, if asked for and there are any, their SIFT descriptors."""
         import cv2
 
-        pixels, white = load_pixels(image, False, self.max_side)
+        pixels, white = self._pixels(image, False, least_side=32, enlarged_side=96)
         if pixels.dtype != np.uint8:
             pixels = np.rint(pixels * (255 / white)).clip(0, 255).astype(np.uint8)
         if min(pixels.shape) < 8:
@@ -66,6 +65,7 @@ class KeypointSIFT(KeypointExtractor):
     max_keypoints: keep the strongest; None keeps all
     root:          RootSIFT as float32 of unit norm
     max_side:      larger images are shrunk to this first; None keeps them
+    stretch, page: as in DenseSIFT
     """
 
     def __init__(
@@ -75,12 +75,16 @@ class KeypointSIFT(KeypointExtractor):
         max_keypoints: int | None = None,
         root: bool = False,
         max_side: int | None = 480,
+        stretch: bool = True,
+        page: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.detector = detector
         self.max_keypoints = max_keypoints
         self.root = root
         self.max_side = max_side
+        self.stretch = stretch
+        self.page = page
         self.n_jobs = n_jobs
 
     def offered_settings(self) -> set[str]:
@@ -89,6 +93,7 @@ class KeypointSIFT(KeypointExtractor):
     def apply(self, item: Item) -> Descriptors:
         pixels, keypoints, values = self._find(item, describe=True)
         values = np.empty((0, 128), np.uint8) if values is None else values.astype(np.uint8)
+        count_if_empty(item, values)
         if self.root:
             values = _native.float32.root_descriptors(values)
         return at_frames(values, keypoint_frames(keypoints), pixels)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmeda._core.limits import batches
 from fastmeda._core.types import Array, Seed
+from fastmeda.descriptors.base import count_if_empty
 from fastmeda.descriptors.keypoints import KeypointExtractor, at_frames, keypoint_frames
 from fastmeda.descriptors.projection import DescriptorPCA
 from fastmeda.descriptors.sequence import Items, as_sequence
@@ -51,7 +52,7 @@ def gradient_patches(pixels: Array, frames: Array) -> Array:
 class PCASIFT(KeypointExtractor):
     """PCA-SIFT descriptors as float32. `fit` learns the eigenspace from training images' patches.
 
-    n_components is the descriptors' width. detector, max_keypoints and max_side are as in KeypointSIFT.
+    n_components is the descriptors' width. detector, max_keypoints, max_side, stretch and page are as in KeypointSIFT.
     """
 
     def __init__(
@@ -61,6 +62,8 @@ class PCASIFT(KeypointExtractor):
         detector: str = "dog",
         max_keypoints: int | None = None,
         max_side: int | None = 480,
+        stretch: bool = True,
+        page: int | None = None,
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -68,6 +71,8 @@ class PCASIFT(KeypointExtractor):
         self.detector = detector
         self.max_keypoints = max_keypoints
         self.max_side = max_side
+        self.stretch = stretch
+        self.page = page
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -77,6 +82,7 @@ class PCASIFT(KeypointExtractor):
     def _patches(self, image: Item) -> Descriptors:
         pixels, keypoints, _ = self._find(image, describe=False)
         frames = keypoint_frames(keypoints)
+        count_if_empty(image, frames)
         return at_frames(gradient_patches(pixels, frames), frames, pixels)
 
     def fit(self, X: Items = (), y: object = None) -> Self:

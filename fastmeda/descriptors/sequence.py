@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias, overload
 
 import numpy as np
+from PIL import Image
 
 from fastmeda._core.limits import batches
 from fastmeda._core.parallel import map_indices, thread_count
@@ -76,6 +77,10 @@ class DescriptorSequence:
         paths = list(itertools.takewhile(lambda item: isinstance(item, str | os.PathLike), self))
         return list(map(str, paths)) if len(paths) == len(self) else None
 
+    def some_inputs(self, count: int) -> list[Item]:
+        """Up to `count` evenly spread items, if no step has been applied to them."""
+        return [] if self._stages else list(self[:: max(1, len(self) // count)][:count])
+
     def cache(self, folder: PathLike) -> "DescriptorSequence":
         """Compute every set once, into a new folder, and return the same sequence read from there."""
         views = (self[batch] for batch in batches(len(self), 0, 8 * thread_count()))
@@ -90,6 +95,6 @@ def as_sequence(X: Items) -> DescriptorSequence:
     """Any collection of images or descriptor sets, without loading or copying one."""
     if isinstance(X, DescriptorSequence):
         return X
-    if isinstance(X, str | os.PathLike | Descriptors) or (isinstance(X, np.ndarray) and X.ndim == 2):
+    if isinstance(X, str | os.PathLike | Descriptors | Image.Image) or (isinstance(X, np.ndarray) and X.ndim == 2):
         raise ValueError("X must be a sequence of images or descriptor sets; wrap a single one in a list")
     return DescriptorSequence(X if isinstance(X, np.ndarray | PackedDescriptors) else list(X))

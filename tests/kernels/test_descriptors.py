@@ -19,7 +19,7 @@ def test_dense_sift_matches_oracle(isa, rng):
     image, step = crop(rng).mean(axis=2), int(rng.integers(1, 9))
     sizes = tuple(rng.choice([1, 2, 3, 4, 5, 6, 8, 10], rng.integers(1, 4), replace=False))
     expected, centres = reference.dense_sift(image, step, sizes)
-    one, two = (fm.DenseSIFT(step, sizes, n_jobs=threads).extract(image) for threads in (1, 2))
+    one, two = (fm.DenseSIFT(step, sizes, stretch=False, n_jobs=threads).extract(image) for threads in (1, 2))
     assert_array_equal(one.values, two.values)
     assert_array_equal(one.xy, centres)
     assert (abs(one.values.astype(int) - expected) <= 1).mean() > 0.999
@@ -33,7 +33,7 @@ def test_dense_sift_near_the_patch_size(isa, shape):
     image = np.random.default_rng(0).random(shape)
     for sizes in [(4,), (4, 6, 8, 10)]:
         expected = reference.dense_sift(image, sizes=sizes)[0]
-        assert_allclose(fm.DenseSIFT(sizes=sizes).extract(image).values.astype(int), expected, atol=1)
+        assert_allclose(fm.DenseSIFT(sizes=sizes, stretch=False).extract(image).values.astype(int), expected, atol=1)
 
 
 def test_root_sift_matches_oracle(isa):
@@ -47,7 +47,9 @@ def test_root_sift_matches_oracle(isa):
 def test_dense_color_matches_oracle(rng):
     image, step, sizes = crop(rng), int(rng.integers(1, 7)), (int(rng.integers(2, 7)), 3)
     assert_allclose(
-        fm.DenseColor(step, sizes).extract(image).values, reference.dense_color(image, step, sizes), atol=1e-3
+        fm.DenseColor(step, sizes, stretch=False).extract(image).values,
+        reference.dense_color(image, step, sizes),
+        atol=1e-3,
     )
 
 
