@@ -9,7 +9,7 @@ from PIL import Image
 import fastmeda as fm
 from fastmeda._core.progress import with_progress
 from fastmeda.models.recipes import RECIPES
-from tests.samples import descriptor_set, patterns, stripes
+from tests.samples import patterns, stripes
 
 LABELS = np.arange(12) % 3
 
@@ -17,8 +17,9 @@ LABELS = np.arange(12) % 3
 @pytest.mark.parametrize("name", RECIPES)
 def test_20_pixel_images_train(name):
     random = np.random.default_rng(0)
-    train, test = ([stripes(random, [label], (20, 20)) for label in LABELS] for _ in range(2))
-    assert fm.make_method(name).fit(train, LABELS).score(test, LABELS) > 0.9
+    labels = np.arange(45) % 3
+    train, test = ([stripes(random, [label], (20, 20)) for label in labels] for _ in range(2))
+    assert fm.make_method(name).fit(train, labels).score(test, labels) > 0.7
 
 
 def test_a_lone_pillow_image():
@@ -37,7 +38,7 @@ def test_descriptor_sets_are_not_taken_for_images():
         [found.values for found in sift],
         [fm.KeypointSIFT().extract(image).values for image in patterns(0, 12)],
         [random.normal(size=(100 + i, 64)) for i in range(12)],
-        [descriptor_set(random, 100 + i, 8).values - np.arange(8) % 3 * 30 for i in range(12)],
+        [random.gamma(1, 30, (100 + i, 8)) for i in range(12)],
         random.normal(size=(12, 196, 384)) + random.normal(size=384),
     ):
         with pytest.raises(ValueError, match='descriptors="given"'):

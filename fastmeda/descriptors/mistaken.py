@@ -26,14 +26,16 @@ def are_descriptor_sets(items: Sequence[Item]) -> bool:
     for array in filter(len, arrays):
         samples.append(array[:: max(1, len(array) // _ROWS)].astype(np.float64))
         likeness.append(_column_likeness(samples[-1]))
-        is_striped = width > 16 and likeness[-1].min() < -0.3
-        if not likeness[-1][0] < 0.65 or is_striped:
+        if not likeness[-1][0] < 0.75:
             return False
     if not samples:
         return False
     typical = np.mean(likeness, axis=0)
-    repeats_as_sift = width == 128 and typical[7] > max(0.1, typical[0], typical[6] + 0.1)  # 8 orientations a bin
-    return bool(repeats_as_sift or (typical[0] < 0.3 and (len(heights) > 2 or _share_column_means(samples))))
+    # SIFT repeats every 8 orientations. So may stripes, but they are as strongly opposed half a period apart.
+    if width == 128 and typical[7] > max(0.15, typical[0], typical[6] + 0.1, -1.3 * typical.min()):
+        return True
+    is_striped = width > 16 and typical.min() < -0.15
+    return bool(typical[0] < 0.3 and not is_striped and (len(heights) > 2 or _share_column_means(samples)))
 
 
 def _is_descriptor_path(item: Item) -> bool:
