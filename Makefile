@@ -9,7 +9,7 @@ demo: $(VENV)/.built
 	$(BIN)/fastmeda demo
 
 test: $(VENV)/.built $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto
 
 lint: $(VENV)/.built $(VENV)/.extra-lint
 	PATH="$(abspath $(BIN)):$$PATH" ci/lint

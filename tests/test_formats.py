@@ -112,6 +112,7 @@ def test_stores_are_updated_and_train_whatever_the_recipes_become(file, photos, 
 
 
 def test_an_old_store_serves_another_method_with_the_same_encoder():
+    assert fm.FeatureStore(V1 / "meda.store").encoder.steps_[0].stretch is False
     store = fm.FeatureStore(V1 / "meda.store")
     assert fm.make_method("multi-meda").fit(store).score(store, store.labels) == 1
     with pytest.raises(ValueError, match="another encoder"):
@@ -120,12 +121,9 @@ def test_an_old_store_serves_another_method_with_the_same_encoder():
 
 def test_old_files_open_after_a_step_gains_a_parameter(photos, monkeypatch):
     class Later(fm.DenseSIFT):
-        def __init__(
-            self, step=4, sizes=(4,), *, contrast_threshold=0, root=False, max_side=480, n_jobs=None, flip=True
-        ):
-            super().__init__(
-                step, sizes, contrast_threshold=contrast_threshold, root=root, max_side=max_side, n_jobs=n_jobs
-            )
+        def __init__(self, step, sizes, *, contrast_threshold, root, max_side, stretch, page, n_jobs, flip=True):
+            reading = {"max_side": max_side, "stretch": stretch, "page": page, "n_jobs": n_jobs}
+            super().__init__(step, sizes, contrast_threshold=contrast_threshold, root=root, **reading)
             self.flip = flip
 
         def apply(self, image):

@@ -73,8 +73,8 @@ def test_class_weights_still_tilt_a_named_method():
 @pytest.mark.parametrize("solver", ["exact", "pegasos"])
 def test_rare_concepts_get_their_tags(solver):
     random = np.random.default_rng(0)
-    Y, truth = (random.random((2, 500, 4)) < [0.4, 0.1, 0.04, 0]) * 1
-    X, test = sets_of(random, Y), sets_of(random, truth)
+    Y, truth = (random.random((2, 500, 4)) < [0.15, 0.08, 0.04, 0]) * 1
+    X, test = sets_of(random, Y, 0.25), sets_of(random, truth, 0.25)
     plain, model = (method(solver=solver, balance=balance).fit(X, Y) for balance in (False, True))
     before, after = (
         precision_recall_fscore_support(truth[:, :3], each.predict(test)[:, :3], average="macro")

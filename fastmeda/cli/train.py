@@ -56,7 +56,10 @@ def encode(
     encoder: BaseEstimator
     if model is None:
         origin = Origin.read(output) if Path(output, ENCODER).exists() else None
-        encoder = method_for(dataset.paths, method, settings, origin)
+        if origin is not None and method is None and not settings:
+            encoder = origin.encoder
+        else:
+            encoder = method_for(dataset.paths, method, settings, origin)
     else:
         refuse_settings(settings)
         encoder = FeatureStore(model).encoder if is_store(model) else load_model(model, settings)

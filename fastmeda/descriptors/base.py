@@ -51,7 +51,7 @@ class Step(TransformerMixin, Estimator, metaclass=ABCMeta, auto_wrap_output_keys
             raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
 
 
-class DescriptorStep(Step):
+class DescriptorStep(Step, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Gives one descriptor set for each item, lazily. A subclass that learns something also overrides `fit`."""
 
     @abstractmethod
@@ -74,8 +74,19 @@ class DescriptorStep(Step):
             return Sample(map_indices(lambda i: self.apply(sample[i]), len(sample), self.n_jobs))
         return as_sequence(X).then(copy.deepcopy(self).apply)
 
+    # Sets are never tables. These let a pipeline that ends in an encoder give a data frame all the same.
 
-def refuse_single_image(X: Items) -> None:
+    def fit_transform(self, X: Items, y: object = None) -> DescriptorSequence | Sample:
+        return self.fit(X, y).transform(X)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        return self
+
+    def get_feature_names_out(self, input_features: object = None) -> None:
+        return None
+
+
+def require_images(X: Items) -> None:
     """Refuse what would pass for images: one colour image, as a stack three pixels wide, or descriptor sets."""
     if isinstance(X, Image.Image) or (isinstance(X, np.ndarray) and X.ndim == 3 and X.shape[2] <= 4):
         raise ValueError("X must be a sequence of images; wrap a single one in a list")
@@ -87,7 +98,7 @@ def refuse_single_image(X: Items) -> None:
         )
 
 
-class Extractor(DescriptorStep):
+class Extractor(DescriptorStep, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The base class of steps that take images: paths, Pillow images or arrays.
 
     A subclass keeps its parameters in `__init__`, as scikit-learn asks, and defines `apply(image)`, which returns
@@ -95,7 +106,7 @@ class Extractor(DescriptorStep):
     """
 
     def transform(self, X: Items) -> DescriptorSequence | Sample:
-        refuse_single_image(X)
+        require_images(X)
         return super().transform(X)
 
     def extract(self, image: Picture) -> Descriptors:

@@ -57,8 +57,10 @@ class DescriptorSequence:
         return DescriptorSequence(self._items, self._stages, rows)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        """A view travels with its own items only."""
-        return DescriptorSequence, ([self._items[row] for row in self._rows], self._stages)
+        """A view travels with its own items only, by paths that hold in a process that started elsewhere."""
+        items = (self._items[row] for row in self._rows)
+        portable = [os.path.abspath(item) if isinstance(item, str | os.PathLike) else item for item in items]
+        return DescriptorSequence, (portable, self._stages)
 
     def __repr__(self) -> str:
         return f"<DescriptorSequence of {len(self)} sets>"

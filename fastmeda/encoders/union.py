@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from fastmeda._core.limits import spans
 from fastmeda._core.settings import configure
 from fastmeda._core.types import Array, Seed, Span
-from fastmeda.descriptors.base import DescriptorStep, Extractor, refuse_single_image
+from fastmeda.descriptors.base import DescriptorStep, Extractor, require_images
 from fastmeda.descriptors.sampling import Sample, sample_sets
 from fastmeda.descriptors.sequence import Items, as_sequence
 from fastmeda.descriptors.sets import Item
@@ -137,7 +137,7 @@ class EncoderUnion(SignatureStep):
 
     def check_items(self, X: Items) -> None:
         if isinstance(thawed(self.chains[0][0]), Extractor):
-            refuse_single_image(X)
+            require_images(X)
 
     def signatures(self, X: Items) -> Array:
         self.check_items(X)

@@ -12,7 +12,9 @@ VERSION = 2  # of models and of stores
 T = TypeVar("T")
 
 # For each tag, the parameters that version 2 added, with the values that behave as version 1 did.
-ADDED_IN_2: dict[str, dict[str, object]] = {}
+ADDED_IN_2: dict[str, dict[str, object]] = {
+    tag: {"stretch": False, "page": 0} for tag in ("dense-sift", "dense-color", "keypoint-sift", "pca-sift")
+}
 
 
 def version_of(document: object, name: str) -> int:

@@ -54,9 +54,13 @@ class ConceptTask(Task):
             log.warning("The concepts have no names on one side, so they are matched by position")
             return labels
         columns = list(concepts or ())
-        if missing := [name for name in self.names if name not in columns]:
-            raise ValueError(f"the data has no column for the model's concept {missing[0]!r}")
-        return labels[:, [columns.index(name) for name in self.names]]
+        missing = [name for name in self.names if name not in columns]
+        if len(missing) == self.n_problems:
+            raise ValueError(f"the data has no column for any of the model's concepts, such as {missing[0]!r}")
+        if missing:  # as when no image of a small table has that tag
+            log.warning("The data does not mention these concepts, so they count as not judged: %s", ", ".join(missing))
+        unjudged = np.full(len(labels), np.nan)
+        return np.column_stack([unjudged if name in missing else labels[:, columns.index(name)] for name in self.names])
 
     def measure(self, truth: Array, class_scores: Array) -> Measures:
         precisions = metrics.concept_average_precisions(truth, class_scores).tolist()
