@@ -62,7 +62,7 @@ def test_a_folder_that_train_did_not_make_is_kept(cli):
 def test_odd_names_keep_their_cells_and_bytes(cli, spawn):
     os.rename("photos/down", "photos/caf\udce9")
     os.rename("photos/across/0.png", "photos/across/x\r=1.png")
-    cli("train", "photos", "-o", "m", *QUICK)
+    cli("train", "photos", "-o", "m", "-q", *QUICK)  # pytest-xdist cannot pass on a log that holds the name
     strict = {"text": False, "env": os.environ | {"PYTHONIOENCODING": "utf-8:strict"}}
     out, _ = spawn("-m", "fastmeda", "evaluate", "m", "photos", "--report", "r.html", **strict).communicate()
     assert b"caf\xe9" in out and Path("r.html").exists()

@@ -2,7 +2,6 @@
 
 import collections
 import contextvars
-import functools
 import logging
 import os
 import threading
@@ -11,11 +10,6 @@ from typing import NamedTuple, TypeVar
 
 log = logging.getLogger("fastmeda")
 T = TypeVar("T", bound=Sized)
-
-
-@functools.lru_cache(maxsize=1024)
-def warn_once(message: str) -> None:
-    log.warning("%s", message)
 
 
 class Remark(NamedTuple):
