@@ -10,6 +10,7 @@ from fastmeda._core.types import Array
 
 _GLANCED_PIXELS = 2**11
 _SAMPLED_PIXELS = 2**14
+_CLEAR_ROUGHNESS = 2.5  # in 8-bit levels; such gradients need no help, and low contrast may be what marks a class
 _TAIL = 0.001  # the share of samples at each end that may be clipped
 _FAINT_SPAN = {1: 0.25, 255: 64, 65535: 2048}  # for each nominal white; wider noise is a texture
 _USUAL_DEPTH_ABOVE: dict[float, float] = {0.5: 1, 127.5: 255, 510: 1020, 2040: 4080, 8160: 16320, 32640: 65535}
@@ -70,7 +71,17 @@ def _is_ordinary(pixels: Array) -> bool:
         return False
     margin = (last - first) // 50
     low, high = int(sample[first + margin]), int(sample[last - 1 - margin])
-    return high >= 64 if pixels.ndim == 3 else high >= 128 and high - low >= 64
+    if high < 64 or pixels.ndim == 3:
+        return high >= 64
+    return (high >= 128 and high - low >= 64) or _roughness(pixels) >= _CLEAR_ROUGHNESS
+
+
+def _roughness(pixels: Array) -> float:
+    """The mean difference between neighbouring pixels, along whichever axis it is larger."""
+    stride = _stride(pixels, _GLANCED_PIXELS)
+    here = pixels[:-1:stride, :-1:stride].astype(np.int16)
+    neighbours = pixels[:-1:stride, 1::stride], pixels[1::stride, :-1:stride]
+    return max(float(abs(here - other).sum()) for other in neighbours) / max(here.size, 1)
 
 
 def _find_levels(pixels: Array) -> Levels:
