@@ -8,10 +8,10 @@ NATIVE := setup.py pyproject.toml $(wildcard fastmeda/_native/*.pxi fastmeda/_na
 demo: $(VENV)/.built
 	$(BIN)/fastmeda demo
 
-test: $(VENV)/.built $(VENV)/.extra-test
+test: $(VENV)/.built $(VENV)/.extra-test $(VENV)/.extra-network
 	$(BIN)/python -m pytest -q -n auto
 
-lint: $(VENV)/.built $(VENV)/.extra-lint
+lint: $(VENV)/.built $(VENV)/.extra-lint $(VENV)/.extra-network
 	PATH="$(abspath $(BIN)):$$PATH" ci/lint
 
 sanitize: $(VENV)/.built $(VENV)/.extra-test

@@ -1,10 +1,12 @@
 """Methods on textures and surfaces with ten training images a class.
 
-    python -m bench.textures
+    python -m bench.textures [METHOD...]
 
 The classes are surfaces in photographs that scikit-image ships. Images are turned, scaled and relit crops;
 training crops come from one half of each region and test crops from the other.
 """
+
+import sys
 
 import cv2
 import numpy as np
@@ -40,7 +42,7 @@ def sample(which, count, random):
     return [crop(half, random) for half in halves for _ in range(count)], np.repeat(list(REGIONS), count)
 
 
-for method in fm.METHODS:
+for method in sys.argv[1:] or fm.METHODS:
     runs = [
         (sample(run % 2, 10, random), sample(1 - run % 2, 30, random))
         for run, random in enumerate(np.random.default_rng(0).spawn(4))

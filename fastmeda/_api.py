@@ -6,6 +6,7 @@ from fastmeda.descriptors.base import DescriptorStep, Extractor
 from fastmeda.descriptors.dense_color import DenseColor
 from fastmeda.descriptors.dense_sift import DenseSIFT
 from fastmeda.descriptors.keypoints import KeypointSIFT
+from fastmeda.descriptors.network_patches import NetworkPatches, SelectLayer
 from fastmeda.descriptors.packed import PackedDescriptors
 from fastmeda.descriptors.pca_sift import PCASIFT
 from fastmeda.descriptors.position import AppendPosition
@@ -18,6 +19,7 @@ from fastmeda.encoders.bow import BoWEncoder
 from fastmeda.encoders.fisher import FisherEncoder
 from fastmeda.encoders.gaussian import GaussianEncoder
 from fastmeda.encoders.meda import MEDAEncoder
+from fastmeda.encoders.summary import SummaryEncoder
 from fastmeda.encoders.union import EncoderUnion
 from fastmeda.encoders.vlad import VLADEncoder
 from fastmeda.formats.model_file import load, save
@@ -62,9 +64,12 @@ __all__ = [
     "MEDAEncoder",
     "METHODS",
     "MultiMEDAClassifier",
+    "NetworkPatches",
     "PCASIFT",
     "PackedDescriptors",
     "PegasosSVC",
+    "SelectLayer",
+    "SummaryEncoder",
     "UnreadableFileError",
     "VLADEncoder",
     "compare",

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
@@ -29,14 +30,17 @@ def _host(address: str) -> str:
     return address.rpartition(":")[0]
 
 
-def _run_on_worker(function: Callable[[Shared, Task], T], shared: Shared, task: bytes, slots: dict[str, int]) -> T:
+def _run_on_worker(
+    function: Callable[[Shared, Task], T], shared: Shared, task: bytes, slots: dict[str, int], network: str | None
+) -> T:
     """`slots` is the number of tasks that each machine runs at once. Each takes its share of the cores."""
     from distributed import get_worker
 
     worker = get_worker()
     # A nanny sets OMP_NUM_THREADS to 1, whatever the user wants.
     cores = joblib.cpu_count() if worker.nanny else thread_count()
-    with settings.configure(threads=max(1, cores // slots.get(_host(worker.address), worker.state.nthreads))):
+    threads = max(1, cores // slots.get(_host(worker.address), worker.state.nthreads))
+    with settings.configure(threads=threads, network=network):
         return function(shared, pickle.loads(task))
 
 
@@ -56,11 +60,15 @@ def run_tasks(function: Callable[[Shared, Task], T], shared: Shared, tasks: Iter
     if client is None:
         yield from (function(shared, task) for task in tasks)
         return
-    slots = _slots(client)
+    slots, moved = _slots(client), settings.current().network
+    network = None if moved is None else os.path.abspath(moved)
     # Arguments travel as bytes, or Dask would search every list of paths for tasks.
     # A task, unlike scattered data, is run again when the workers that held its result die.
     common = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
-    futures = (client.submit(_run_on_worker, function, common, pickle.dumps(task), slots, pure=False) for task in tasks)
+    futures = (
+        client.submit(_run_on_worker, function, common, pickle.dumps(task), slots, network, pure=False)
+        for task in tasks
+    )
     pending = collections.deque(itertools.islice(futures, 2 * max(1, sum(slots.values()))))
     try:
         while pending:

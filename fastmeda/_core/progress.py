@@ -1,6 +1,7 @@
 """Messages and progress bars. Only warnings show until the "fastmeda" logger is set to INFO."""
 
 import collections
+import contextlib
 import contextvars
 import logging
 import os
@@ -60,6 +61,15 @@ def remark_on(image: object, remark: Remark, size: tuple[int, int] | None = None
     if (tally := _open_tally()) is not None:
         name = str(image) if isinstance(image, str | os.PathLike) else "one in memory"
         tally.add(image, remark, f"{name} ({size[0]}x{size[1]})" if size else name)
+
+
+@contextlib.contextmanager
+def without_remarks() -> Iterator[None]:
+    token = _tally.set(None)
+    try:
+        yield
+    finally:
+        _tally.reset(token)
 
 
 def _with_remarks(batches: Iterable[T]) -> Iterator[T]:

@@ -22,6 +22,7 @@ class Settings:
     memory: float | None = None
     work_dir: PathLike | None = None
     client: "Client | None" = None
+    network: PathLike | None = None
 
 
 class _Changes(TypedDict, total=False):
@@ -29,6 +30,7 @@ class _Changes(TypedDict, total=False):
     memory: float | None
     work_dir: PathLike | None
     client: "Client | None"
+    network: PathLike | None
 
 
 _DEFAULTS = Settings()
@@ -52,6 +54,7 @@ def configure(**changes: Unpack[_Changes]) -> Iterator[None]:
     memory:   the bytes to plan for; by default, the machine's or the container's.
     work_dir: a folder for arrays too large for memory, and for what lets an interrupted fit carry on.
     client:   a ``distributed.Client`` to spread encoding, prediction and Pegasos over.
+    network:  where a trained model's network is now, if its folder or .onnx file has moved.
     """
     if not isinstance(changes.get("memory") or 0, numbers.Real):
         raise ValueError(f"memory must be a number of bytes, not {changes['memory']!r}")

@@ -12,7 +12,7 @@ import click
 
 from fastmeda import __version__
 
-_METHODS = "meda, multi-meda, bow, fusion, gaussian, fisher, vlad or best"
+_METHODS = "meda, multi-meda, bow, fusion, gaussian, fisher, vlad, best, dino or dino-fast"
 _EXISTING = click.Path(exists=True)
 _FILE = click.Path(exists=True, dir_okay=False)
 _COUNT = click.IntRange(min=1)
@@ -56,6 +56,7 @@ _RESOURCES = [
     _option("-q", "--quiet", is_flag=True, help="Print only results, warnings and errors."),
 ]
 _SCHEDULER = _option("--scheduler", metavar="ADDRESS", help="Spread the work over a Dask cluster.")
+_MOVED_NETWORK = _option("--network", type=_EXISTING, help="Where the model's network is now, if it has moved.")
 
 
 def _training_options(hidden: bool) -> list[click.Option]:
@@ -76,7 +77,7 @@ def _training_options(hidden: bool) -> list[click.Option]:
 _RUNNING = [*_training_options(hidden=False), *_RESOURCES]
 _ON_DATA = [*_READING, *_COLUMNS, _SCHEDULER, *_RUNNING]
 # A trained model has nothing to set, but scripts pass the same --seed to every command.
-_WITH_MODEL = [*_READING, *_COLUMNS, _SCHEDULER, *_training_options(hidden=True), *_RESOURCES]
+_WITH_MODEL = [*_READING, *_COLUMNS, _MOVED_NETWORK, _SCHEDULER, *_training_options(hidden=True), *_RESOURCES]
 
 
 def _runner(module: str, function: str) -> Callable[..., None]:
@@ -142,6 +143,7 @@ _add(
     _option("-o", "--output", required=True, type=click.Path(file_okay=False), help="The store's folder."),
     _METHOD,
     _option("--model", type=_EXISTING, help="Use the encoder of this model, or of this store."),
+    _MOVED_NETWORK,
     _option("--dtype", type=click.Choice(["float32", "float16"]), default="float32", show_default=True),
     _option("--prune", is_flag=True, help="Allow the store to lose its labels, or the rows of files not in DATA."),
     *_ON_DATA,
@@ -151,7 +153,12 @@ _add(
     "compare",
     "Compare methods on the same splits of DATA.",
     _DATA,
-    _option("--methods", default="meda,multi-meda,bow,gaussian,fisher", show_default=True, help=f"Any of {_METHODS}."),
+    _option(
+        "--methods",
+        metavar="A,B",
+        help=f"Any of {_METHODS}.  [default: meda, multi-meda, bow, gaussian and fisher; "
+        "and dino and dino-fast, once their weights are downloaded]",
+    ),
     _option("--train-per-class", type=_COUNT, help="[default: half]"),
     _option("--test-per-class", type=_COUNT, help="At most so many.  [default: the rest]"),
     _option("--runs", type=_COUNT, help="Random splits.  [default: 3]"),

@@ -63,7 +63,7 @@ def _store_facts(store: FeatureStore) -> dict[str, Json]:
 def _method_facts(model: BaseEstimator | None) -> dict[str, Json]:
     if not isinstance(model, Method):
         return {"method": "custom"}
-    facts: dict[str, Json] = {"method": model.name, "descriptors": model.descriptors}
+    facts: dict[str, Json] = {"method": model.name, "descriptors": model.source}
     if model.settings:
         facts["settings"] = ", ".join(f"{name}={_one_line(value)}" for name, value in model.settings.items())
     return facts

@@ -19,8 +19,9 @@ def run_command(command: Callable[..., None], options: dict, threads: int | None
         field.name: options.pop(field.name) for field in dataclasses.fields(Reader) if field.name in options
     }:
         options["reader"] = Reader(**reading)
+    network = options.pop("network", None)
     try:
-        with _resources(threads, scheduler):
+        with _resources(threads, scheduler), configure(network=network):
             command(**options)
     except UnreadableFileError as error:
         hint = "" if reading.get("skip_bad", True) else " (--skip-bad names and leaves out all such files)"

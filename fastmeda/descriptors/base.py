@@ -3,7 +3,7 @@
 import copy
 import logging
 from abc import ABCMeta, abstractmethod
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -104,6 +104,8 @@ class Extractor(DescriptorStep, auto_wrap_output_keys=None):  # type: ignore[cal
     A subclass keeps its parameters in `__init__`, as scikit-learn asks, and defines `apply(image)`, which returns
     that image's `Descriptors`. `read_image` gives the pixels of any kind of image.
     """
+
+    is_costly: ClassVar[bool] = False  # if so, the images that fitting samples are not extracted a second time
 
     def transform(self, X: Items) -> DescriptorSequence | Sample:
         require_images(X)

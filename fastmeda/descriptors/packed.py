@@ -23,9 +23,12 @@ class PackedDescriptors:
         xy: Array | None = None,
         scale: Array | None = None,
         image_sizes: Array | None = None,
+        summaries: Array | None = None,
     ) -> None:
         self.all = Descriptors(as_matrix("values", values), xy, scale)
-        self.offsets, self.image_sizes = np.asarray(offsets), image_sizes
+        self.offsets = np.asarray(offsets)
+        self.image_sizes = image_sizes
+        self.summaries = summaries
         steps = np.diff(self.offsets, prepend=0, append=len(values))
         if self.offsets.ndim != 1 or self.offsets.dtype.kind not in "iu" or (steps < 0).any():
             raise ValueError(f"offsets must be integers that never fall, from 0 to at most {len(values)}")
@@ -37,7 +40,8 @@ class PackedDescriptors:
         index = range(len(self))[index]
         found = self.all.take(slice(self.offsets[index], self.offsets[index + 1]))
         size = None if self.image_sizes is None else tuple(map(int, self.image_sizes[index]))
-        return dataclasses.replace(found, image_size=size)  # type: ignore[arg-type]
+        summary = None if self.summaries is None else self.summaries[index]
+        return dataclasses.replace(found, image_size=size, summary=summary)  # type: ignore[arg-type]
 
     @classmethod
     def open(cls, folder: PathLike) -> "PackedDescriptors":
@@ -47,7 +51,7 @@ class PackedDescriptors:
         return cls(offsets=offsets, **parts)
 
 
-_PARTS = ("values.npy", "xy.npy", "scale.npy", "image_sizes.npy")
+_PARTS = ("values.npy", "xy.npy", "scale.npy", "image_sizes.npy", "summaries.npy")
 
 
 def write_packed(folder: PathLike, sets: Iterable[Descriptors]) -> None:
@@ -58,7 +62,8 @@ def write_packed(folder: PathLike, sets: Iterable[Descriptors]) -> None:
     offsets, layouts = [0], dict[str, tuple[int, Array]]()
     for found in sets:
         size = None if found.image_size is None else [found.image_size]
-        for name, part in zip(_PARTS, (found.values, found.xy, found.scale, size), strict=True):
+        summary = None if found.summary is None else found.summary[None]
+        for name, part in zip(_PARTS, (found.values, found.xy, found.scale, size, summary), strict=True):
             if len(offsets) > 1 and (part is not None) != (name in layouts):
                 raise ValueError(f"either all the sets must have {Path(name).stem}, or none")
             if part is not None:

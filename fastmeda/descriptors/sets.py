@@ -25,6 +25,7 @@ class Descriptors:
     scale:      (m,), in pixels: the bin size for dense descriptors, the diameter for keypoints
     image_size: (width, height) of the image that was described, after any shrinking
     columns:    the names of the k values, if they came from a data frame
+    summary:    a vector that describes the whole image, such as a network's class token
     """
 
     values: Array
@@ -32,6 +33,7 @@ class Descriptors:
     scale: Array | None = None
     image_size: tuple[int, int] | None = None
     columns: tuple[str, ...] | None = None
+    summary: Array | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,11 +42,11 @@ class Descriptors:
         return np.array(self.values, dtype, copy=copy)
 
     def with_values(self, values: Array) -> "Descriptors":
-        return Descriptors(values, self.xy, self.scale, self.image_size)
+        return dataclasses.replace(self, values=values, columns=None)
 
     def take(self, rows: Rows) -> "Descriptors":
         xy, scale = (None if part is None else np.asarray(part)[rows] for part in (self.xy, self.scale))
-        return Descriptors(self.values[rows], xy, scale, self.image_size, self.columns)
+        return dataclasses.replace(self, values=self.values[rows], xy=xy, scale=scale)
 
     def places(self, purpose: str) -> tuple[Array, int, int]:
         """Checked float32 `xy`, and the image's width and height."""
@@ -83,4 +85,4 @@ def as_descriptors(item: Item, width: int | None = None, columns: Sequence[str] 
     flags = values.flags
     if not (values.dtype in _KERNEL_DTYPES and flags.c_contiguous and flags.aligned):
         values = np.ascontiguousarray(values if values.dtype == np.uint8 else as_real(values))
-    return Descriptors(values, found.xy, found.scale, found.image_size, own_columns)
+    return dataclasses.replace(found, values=values, columns=own_columns)

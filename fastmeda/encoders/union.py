@@ -13,9 +13,10 @@ from fastmeda._core.settings import configure
 from fastmeda._core.types import Array, Seed, Span
 from fastmeda.descriptors.base import DescriptorStep, Extractor, require_images
 from fastmeda.descriptors.sampling import Sample, sample_sets
-from fastmeda.descriptors.sequence import Items, as_sequence
+from fastmeda.descriptors.sequence import DescriptorSequence, Items, as_sequence
 from fastmeda.descriptors.sets import Item
 from fastmeda.encoders.base import Encoder, SignatureStep
+from fastmeda.encoders.recall import Extracted, Recall
 from fastmeda.formats.state import State, fingerprint, saved_as
 
 Chain: TypeAlias = Sequence[BaseEstimator]  # descriptor steps, then an encoder; any may be in a FrozenEstimator
@@ -85,18 +86,29 @@ class EncoderUnion(SignatureStep):
         return cls(clone(chains))._keep(_Tree.of(chains))
 
     def fit(self, X: Items, y: object = None) -> Self:
+        self.fit_and_recall(X)
+        return self
+
+    def fit_and_recall(self, X: Items) -> DescriptorSequence:
+        """Fit, and return X for encoding, with what costly extractors have already made of the sampled images."""
         if not self.chains or not all(map(is_chain, self.chains)):
             raise ValueError("each chain must be a list of descriptor steps that ends in an encoder")
         self.check_items(X)
         tree = _Tree.of(clone(self.chains))
-        outputs: dict[int, Items] = {_INPUT: as_sequence(X)}  # whole and lazy until a step needs a sample
+        recall = Recall(as_sequence(X))
+        outputs: dict[int, Items] = {_INPUT: recall.images}  # whole and lazy until a step needs a sample
         for node, (step, parent) in enumerate(zip(tree.steps, tree.parents, strict=True)):
             if not isinstance(thawed(step), Extractor):
                 outputs[parent] = self._sample(outputs[parent], step.random_state)
             step.fit(outputs[parent], None)
-            if node not in tree.leaves:
+            if isinstance(thawed(step), Extractor) and step.is_costly:
+                outputs[node] = recall.extractions(node, step.apply)
+            elif node not in tree.leaves:
                 outputs[node] = step.transform(outputs[parent])
-        return self._keep(tree)
+            if parent not in tree.parents[node + 1 :]:
+                del outputs[parent]
+        self._keep(tree)
+        return recall.items()
 
     def _sample(self, sets: Items, random_state: Seed) -> Sample:
         sample = sample_sets(sets, random_state, self.n_jobs)
@@ -119,7 +131,8 @@ class EncoderUnion(SignatureStep):
         return dict(zip(encoders, spans(step.n_features_out_ for step in encoders.values()), strict=True))
 
     def _content(self) -> str:
-        return fingerprint([self.steps_, self.parents_])
+        # A network is known by the digest of its weights, wherever they are.
+        return fingerprint([self.steps_, self.parents_], ignore=("n_jobs", "network", "location_"))
 
     def encodes_as(self, other: "EncoderUnion") -> bool:
         """Whether the two give the same signatures: they are one fit, or were fitted apart to the same values."""
@@ -143,16 +156,17 @@ class EncoderUnion(SignatureStep):
         self.check_items(X)
         return super().signatures(X)
 
-    def _run_steps(self, item: Item, row: Array) -> Iterator[int]:
+    def _run_steps(self, item: Item | Extracted, row: Array) -> Iterator[int]:
         """Encode one item, pausing after each step."""
-        outputs = {_INPUT: item}
+        image, known = item.take() if isinstance(item, Extracted) else (item, {})
+        outputs = {_INPUT: image}
         start = 0
         for node, (step, parent) in enumerate(zip(self.steps_, self.parents_, strict=True)):
             if isinstance(step, Encoder):
                 step.encode_into(outputs[parent], row[start : start + step.n_features_out_])
                 start += step.n_features_out_
             else:
-                outputs[node] = step.apply(outputs[parent])
+                outputs[node] = known[node] if node in known else step.apply(outputs[parent])
             if parent not in self.parents_[node + 1 :]:
                 del outputs[parent]  # so that its memory is reused while it is in cache
             yield node

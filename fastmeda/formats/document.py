@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -56,6 +57,8 @@ def to_json(value: object, arrays: list[Array]) -> Json:
             return {"float": str(value)}
         case None | bool() | int() | float() | str():
             return value
+        case os.PathLike():
+            return os.fspath(value)
         case list():
             return [to_json(item, arrays) for item in value]
         case tuple() | range():

@@ -12,8 +12,13 @@ VERSION = 2  # of models and of stores
 T = TypeVar("T")
 
 # For each tag, the parameters that version 2 added, with the values that behave as version 1 did.
+_PLAIN_PIXELS: dict[str, object] = {"stretch": False, "page": 0}
 ADDED_IN_2: dict[str, dict[str, object]] = {
-    tag: {"stretch": False, "page": 0} for tag in ("dense-sift", "dense-color", "keypoint-sift", "pca-sift")
+    "dense-sift": _PLAIN_PIXELS,
+    "dense-color": _PLAIN_PIXELS,
+    "keypoint-sift": _PLAIN_PIXELS,
+    "pca-sift": _PLAIN_PIXELS,
+    "kernel-svc": {"ridge": 0.0},
 }
 
 
@@ -105,7 +110,9 @@ def _gather_head(record: Record) -> Record:
         folding = {name: record.params[name] for name in ("cv", "random_state")}
         fusion = {name: fitted.pop(name) for name in ("scales_", "weights_", "member_quality_")}
         calibration = {name: fitted.pop(name) for name in ("slopes_", "offsets_")}
-        head = Record("fused-head", {"members": members, "weights": record.params["weights"], **folding}, fusion)
+        head = Record(
+            "fused-head", {"members": members, "weights": record.params["weights"], "prior": None, **folding}, fusion
+        )
         if record.params["probability"]:
             head = Record("calibrated-head", {"head": head, **folding}, calibration)
     return Record(record.tag, record.params, fitted | {"head_": head})

@@ -1,6 +1,7 @@
 """What each step saves, and the way between steps and their records."""
 
 import inspect
+import os
 from collections.abc import Callable, Collection, Mapping
 from types import UnionType
 from typing import TypeAlias, TypeVar
@@ -148,6 +149,8 @@ def fingerprint(value: object, ignore: Collection[str] = ("n_jobs",)) -> str:
     def plain(item: object) -> object:
         if isinstance(item, np.generic):
             item = item.item()
+        if isinstance(item, os.PathLike):
+            return os.fspath(item)
         if isinstance(item, float) and item.is_integer():
             return int(item)
         if isinstance(item, tuple | range):

@@ -43,7 +43,7 @@ def _one_run(designs: dict[str, Design], train: Dataset, test: Dataset) -> dict[
     task = read_task(train)
     warn_of_leaks(train, test)
     truth = task.truth(test.labels, test.concepts)
-    encoder = EncoderUnion([chain for design in designs.values() for chain in design.chains]).fit(train.paths)
+    encoder = EncoderUnion([chain for design in designs.values() for chain in design.chains])
     own_chains = dict(zip(designs, spans(len(design.chains) for design in designs.values()), strict=True))
     models = {name: ExplicitModel(*design) for name, design in designs.items()}
     seconds = dict.fromkeys(designs, 0.0)

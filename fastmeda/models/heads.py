@@ -48,7 +48,7 @@ class Head(Estimator, ABC):
         """Raise a ValueError unless the fit suits this many problems, and an encoder with these columns."""
 
     def offered_settings(self) -> set[str]:
-        return super().offered_settings() - {"n_chains"}
+        return super().offered_settings() - {"n_chains", "prior"}
 
     def gives_probabilities(self) -> bool:
         return False
@@ -148,10 +148,21 @@ def _scores_of(classifier: BaseEstimator, X: object) -> Array:
 
 @saved_as("fused-head")
 class FusedHead(Head):
-    """A weighted sum of other heads' scores, as `LateFusion` describes it."""
+    """A weighted sum of other heads' scores, as `LateFusion` describes it.
 
-    def __init__(self, members: Sequence[Head], weights: FusionWeights, cv: Folding, random_state: Seed) -> None:
+    `prior` holds the weights that learnt ones start from and are pulled toward, if they are not equal.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Head],
+        weights: FusionWeights,
+        cv: Folding,
+        random_state: Seed,
+        prior: Sequence[float] | None = None,
+    ) -> None:
         self.members = members
+        self.prior = prior
         self.weights = weights
         self.cv = cv
         self.random_state = random_state
@@ -182,7 +193,7 @@ class FusedHead(Head):
         held = task.held_out(folds)
         self.member_quality_ = np.array([held.quality(scores).mean() for scores in held_out])
         self.scales_ = np.array([score_scales(scores, held) for scores in held_out])
-        self.weights_ = fusion_weights(held_out / self.scales_[:, None], held, self.weights)
+        self.weights_ = fusion_weights(held_out / self.scales_[:, None], held, self.weights, self.prior)
         return self._fuse(held_out)
 
     def _fuse(self, scores: Array) -> Array:

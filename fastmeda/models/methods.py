@@ -12,7 +12,7 @@ from fastmeda.encoders.union import Chain, first_difference, thawed
 from fastmeda.formats.state import fingerprint, saved_as
 from fastmeda.models.heads import ClassifierHead
 from fastmeda.models.model import Design, ExplicitModel, Model
-from fastmeda.models.recipes import RECIPES, fused, svm
+from fastmeda.models.recipes import NETWORK_METHODS, RECIPES, fused, svm
 from fastmeda.models.rescaling_heads import CalibratedHead, DecidingHead
 from fastmeda.models.settings import Settings
 from fastmeda.models.sources import SOURCES
@@ -35,7 +35,7 @@ class Method(Model):
         self,
         name: str = DEFAULT_METHOD,
         *,
-        descriptors: str = "dense",
+        descriptors: str | None = None,
         frozen: Model | None = None,
         **settings: object,
     ) -> None:
@@ -51,6 +51,11 @@ class Method(Model):
     @n_jobs.setter
     def n_jobs(self, count: int | None) -> None:
         self.set_params(n_jobs=count)
+
+    @property
+    def source(self) -> str:
+        """The name of its descriptors."""
+        return self.descriptors or ("network" if self.name in NETWORK_METHODS else "dense")
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """With `deep`, the settings that were not given are there too, where all the steps agree on their value."""
@@ -79,8 +84,8 @@ class Method(Model):
         settings = Settings(self.settings)
         if self.frozen is None:
             check_choice("method", self.name, METHODS)
-            check_choice("descriptors", self.descriptors, SOURCES)
-            chains, head = RECIPES[self.name](SOURCES[self.descriptors], settings)
+            check_choice("descriptors", self.source, SOURCES)
+            chains, head = RECIPES[self.name](SOURCES[self.source], settings)
         else:
             chains, head = self.frozen.design()
             chains = [settings.apply_to_chain(chain) for chain in chains]
@@ -103,7 +108,7 @@ class Method(Model):
         today, writer = self.design(), origin.method
         if _are_alike(today.chains, origin.encoder.chains):
             return today
-        if not isinstance(writer, Method) or writer.descriptors != self.descriptors or writer.name not in METHODS:
+        if not isinstance(writer, Method) or writer.source != self.source or writer.name not in METHODS:
             return today
         as_written = self._with({"frozen": writer.frozen})._follow_recipe()[0]
         if writer.name == self.name:
@@ -113,17 +118,18 @@ class Method(Model):
 
     def for_store(self, design: Design) -> "Method":
         frozen = clone(ExplicitModel(*design))
-        return Method(self.name, descriptors=self.descriptors, frozen=frozen)
+        return Method(self.name, descriptors=self.source, frozen=frozen)
 
 
 def _are_alike(old: Sequence[Chain], new: Sequence[Chain]) -> bool:
     return first_difference(old, new, ignore=("n_jobs",)) is None
 
 
-def make_method(name: str = DEFAULT_METHOD, *, descriptors: str = "dense", **settings: object) -> Method:
+def make_method(name: str = DEFAULT_METHOD, *, descriptors: str | None = None, **settings: object) -> Method:
     """An unfitted model.
 
-    descriptors: "dense", "dog", "harris" or "pca-sift" for images; "given" for descriptor sets or .npy files
+    descriptors: "dense", "dog", "harris", "pca-sift" or "network" for images, and "given" for descriptor sets or .npy
+                 files. The default is "dense", or "network" for the dino methods.
     settings:    parameters of the method's steps, such as `C=1`, or `fisherencoder__n_components=64` to pick one step.
                  Several values of `n_bins` or `C` are chosen among by cross-validation, for each concept if
                  multi-label. `probability=True` adds calibrated probabilities.

@@ -85,7 +85,7 @@ class Model(Classifier):
             task = task_of(X if isinstance(X, Dataset) else items)
             if not design.chains:
                 return self.fit_head(design.head, None, Inputs(None, items), task)
-            encoder = EncoderUnion(design.chains).fit(items)
+            encoder = EncoderUnion(design.chains)
             with training_signatures(encoder, items) as signatures:
                 return self.fit_head(design.head, encoder, Inputs(signatures, items), task)
 

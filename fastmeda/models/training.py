@@ -24,16 +24,18 @@ _MOST_IMAGES_WITHOUT_STORE = 20_000  # beyond this, encoding is worth resuming
 
 @contextlib.contextmanager
 def training_signatures(encoder: EncoderUnion, items: Items) -> Iterator[Array]:
-    """The signatures of a fitted encoder. A configured cluster computes them on either route.
+    """Fit the encoder, and give the signatures. A configured cluster computes them on either route.
 
     A large set of files goes through a store in the configured `work_dir`, which is removed when the block succeeds.
     The store is named after the encoder's fit, so a run on replaced files never takes up an old one.
     """
     sequence = as_sequence(items)
+    recalled = encoder.fit_and_recall(items)
     folder = _work_store(encoder, sequence)
     if folder is None:
-        yield encode_all(encoder, sequence)
+        yield encode_all(encoder, recalled)
         return
+    del recalled  # a store is written from its files
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(folder.with_suffix(".lock"), blocking=False))

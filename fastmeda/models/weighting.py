@@ -64,7 +64,7 @@ def check_fusion_weights(choice: FusionWeights, members: int) -> None:
         raise ValueError(f"weights must be {members} numbers, not all zero")
 
 
-def fusion_weights(scores: Array, task: Task, choice: FusionWeights) -> Array:
+def fusion_weights(scores: Array, task: Task, choice: FusionWeights, prior: Sequence[float] | None) -> Array:
     """(members, problems), non-negative, each column summing to 1."""
     members, _, problems = scores.shape
     if not isinstance(choice, str):
@@ -74,7 +74,8 @@ def fusion_weights(scores: Array, task: Task, choice: FusionWeights) -> Array:
     elif choice == "select":
         weights = np.eye(members)[:, np.argmax([task.quality(each) for each in scores], axis=0)]
     else:
-        weights, _ = fit_logits(scores, task, np.full((members, 1), 2 / members), shared=True)
+        start = np.full(members, 2 / members) if prior is None else np.array(prior, float)
+        weights, _ = fit_logits(scores, task, start[:, None], shared=True)
         if choice == "per_concept":
             weights, _ = fit_logits(scores, task, weights, shared=False)
     weights[:, ~weights.any(axis=0)] = 1

@@ -23,6 +23,8 @@ class KernelSVC(SignatureClassifier):
     cv:           the number of folds, or a scikit-learn splitter
     gamma, interaction: None fits them on the training set; see `kernel_`
     n_bins, form, order: as in `multi_meda_kernel`
+    ridge:        added to the Gram matrix's diagonal in training, in units of the samples' variance. It gives the
+                  squared hinge loss, which leans on every sample, and suits short signatures of few images.
     class_weight: None, "balanced" or a dict
     tol:          the stopping tolerance, as in LIBSVM
 
@@ -39,6 +41,7 @@ class KernelSVC(SignatureClassifier):
         form: str = "product",
         interaction: float | None = None,
         order: int | None = None,
+        ridge: float = 0.0,
         class_weight: ClassWeight = None,
         tol: float = 1e-3,
         cv: Folding = 5,
@@ -52,6 +55,7 @@ class KernelSVC(SignatureClassifier):
         self.form = form
         self.interaction = interaction
         self.order = order
+        self.ridge = ridge
         self.class_weight = class_weight
         self.tol = tol
         self.cv = cv
@@ -92,6 +96,10 @@ class KernelSVC(SignatureClassifier):
             size = len(X) ** 2 * working_dtype(X).itemsize
             require_memory(size, f"the Gram matrix of {len(X):,} samples", "use solver='pegasos' (AutoSVC, PegasosSVC)")
         gram = kernel(X)
+        if ridge := check_positive("ridge", self.ridge, zero=True):
+            gram = gram.copy() if isinstance(kernel, Precomputed) else gram
+            variance = gram.diagonal().mean(dtype=np.float64) - gram.mean(dtype=np.float64)
+            np.fill_diagonal(gram, gram.diagonal() + ridge * variance)
         self.C_ = np.full(task.n_problems, candidates[0])
         held_out = None
         if folds is not None or len(candidates) > 1:

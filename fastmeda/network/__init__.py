@@ -1,0 +1,1 @@
+"""Pretrained networks: finding their weights, building their graphs, and running them on ONNX Runtime."""
