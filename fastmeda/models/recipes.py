@@ -140,7 +140,7 @@ def dino(source: Source, settings: Settings, side: int = 224) -> Design:
 
 
 def dino_fast(source: Source, settings: Settings) -> Design:
-    return dino(source, settings, side=168)
+    return dino(source, settings, side=154)
 
 
 NETWORK_METHODS = ("dino", "dino-fast")

@@ -95,14 +95,29 @@ def _prepare(file: Path, stamp: tuple[int, ...], choice: GraphChoice) -> Network
     return _open_onnx(file, choice) if is_onnx(file) else _open_dinov2(file, choice)
 
 
-def _session(graph: bytes) -> "InferenceSession":
+@functools.cache
+def _products_saturate() -> bool:
+    """Without VNNI, x86 adds pairs of unsigned-by-signed byte products in 16 bits. Trying shows what runs here."""
+
+    def build() -> bytes:
+        library("onnx")
+        from fastmeda.network.graph import build_byte_product
+
+        return build_byte_product(np.full((64, 16), 127, np.int8))
+
+    (sums,) = _session(cached_graph((_GRAPH_EDITION, "bytes"), build)).run(
+        None, {"x": np.full((16, 64), 255, np.uint8)}
+    )
+    return bool((sums != 64 * 255 * 127).any())
+
+
+def _session(graph: bytes, unsigned_weights: bool = False) -> "InferenceSession":
     runtime = library("onnxruntime")
     runtime.disable_telemetry_events()  # all that can be done if another package started it first
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4  # its errors come back as ours
-    # Without VNNI, x86's products of unsigned and signed bytes saturate. This makes the weights unsigned there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned_weights)))
     return runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
@@ -130,7 +145,8 @@ def _open_dinov2(file: Path, choice: GraphChoice) -> Network:
         except Exception as error:  # a cut file or a missing tensor
             raise damaged(file) from error
 
-    session = _session(cached_graph((_GRAPH_EDITION, digest, config, choice.side, layers, choice.quantised), build))
+    graph = cached_graph((_GRAPH_EDITION, digest, config, choice.side, layers, choice.quantised), build)
+    session = _session(graph, unsigned_weights=_products_saturate())  # the same sums, at half the speed
     return Network(digest, session, [output.name for output in session.get_outputs()], (choice.side, choice.side))
 
 
@@ -139,7 +155,7 @@ def _open_onnx(file: Path, choice: GraphChoice) -> Network:
     library("onnxruntime")
     try:
         graph = onnx.load(file).SerializeToString()  # with any weights that it keeps in other files
-        network = _adapt(hashlib.sha256(graph).hexdigest(), _session(graph), choice)
+        network = _adapt(hashlib.sha256(graph).hexdigest(), _session(graph, _products_saturate()), choice)
         network.run(np.zeros((*network.size[::-1], 3), np.uint8))
     except MemoryError:
         raise
