@@ -52,6 +52,21 @@ def table(tmp_path_factory):
     return root / "labels.csv"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def graph_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FASTMEDA_CACHE", str(tmp_path_factory.mktemp("graphs")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a small DINOv2 with random weights."""
+    from tests.networks import write_dinov2
+
+    return write_dinov2(tmp_path_factory.mktemp("network"))
+
+
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Runs a command in this process. Returns standard output, or the error line if `fails`."""

@@ -87,6 +87,15 @@ def test_encoding_survives_a_killed_worker(cluster, data, tmp_path, monkeypatch)
         assert (tmp_path / "spread" / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
 
 
+def test_a_network_runs_on_workers(cluster, tiny, data):
+    client, _ = cluster
+    local = fm.make_method("dino", network=tiny, side=56).fit(data)
+    with fm.configure(client=client):
+        scores = fm.make_method("dino", network=tiny, side=56).fit(data).decision_function(data)
+    assert_allclose(scores, local.decision_function(data), atol=1e-4)
+    assert sum(tasks_run(client)) >= 4
+
+
 def test_training_and_prediction_match_a_local_run(cluster, cli, folder, data, tmp_path, monkeypatch):
     from fastmeda.svm.sgd import Iterate
 

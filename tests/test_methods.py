@@ -6,13 +6,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import fastmeda as fm
+from fastmeda.models.recipes import NETWORK_METHODS
 from tests.samples import stripes
 
 
 @pytest.mark.parametrize("name", fm.METHODS)
-def test_each_method_learns_saves_and_ignores_threads(name, data, tmp_path):
+def test_each_method_learns_saves_and_ignores_threads(name, data, tiny, tmp_path):
     # Words that each fit one kind of stripe would leave VLAD's residuals nothing to say about the kind.
     small = {"step": 6} | ({"n_words": 1} if name == "vlad" else {})
+    small = {"network": tiny, "side": 98} if name in NETWORK_METHODS else small
     images = [stripes(np.random.default_rng(9), [direction]) for direction in range(3)]
     model = fm.make_method(name, n_jobs=2, **small).fit(data.paths, data.labels)
     assert_array_equal(model.predict(images), model.classes_)
@@ -25,7 +27,7 @@ def test_each_method_learns_saves_and_ignores_threads(name, data, tmp_path):
     assert_allclose(single.decision_function(images), scores, atol=5e-3)
 
 
-@pytest.mark.parametrize("name", fm.METHODS)
+@pytest.mark.parametrize("name", [name for name in fm.METHODS if name not in NETWORK_METHODS])
 def test_each_method_takes_given_descriptors(name):
     random, y = np.random.default_rng(0), np.arange(24) % 2
     sets = [1000 * random.normal(size=(60, 12)) * (1 + label * (np.arange(12) < 6)) for label in y]

@@ -109,3 +109,10 @@ def test_without_stretch_the_type_gives_the_range():
     assert_allclose(fm.read_image(GREY // 8, stretch=False), GREY // 8 / 255, atol=1e-6)
     assert_allclose(fm.read_image(GREY / 100 - 0.6, stretch=False), (GREY / 100 - 0.6).clip(0, 1), atol=1e-6)
     assert not len(fm.DenseSIFT(sizes=(3, 12), stretch=False).extract(GREY[:20, :20]))
+
+
+@pytest.mark.parametrize("level", [20, 110])
+def test_a_low_contrast_8_bit_texture_with_clear_gradients_is_left_alone(level):
+    y, x = np.indices((64, 64))
+    pixels = (level + 6 * np.sin(x / 5 + y / 9) + np.random.default_rng(0).normal(0, 3, x.shape)).astype(np.uint8)
+    assert np.array_equal(fm.read_image(pixels), fm.read_image(pixels, stretch=False))

@@ -71,7 +71,7 @@ def _is_ordinary(pixels: Array) -> bool:
         return False
     margin = (last - first) // 50
     low, high = int(sample[first + margin]), int(sample[last - 1 - margin])
-    if high < 64 or pixels.ndim == 3:
+    if pixels.ndim == 3:
         return high >= 64
     return (high >= 128 and high - low >= 64) or _roughness(pixels) >= _CLEAR_ROUGHNESS
 

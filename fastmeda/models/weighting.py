@@ -13,6 +13,7 @@ from fastmeda.tasks.base import Task
 FusionWeights: TypeAlias = str | Sequence[float]
 
 _PRIOR = 1.0  # a Gaussian prior, which decides when there are few samples or the scores separate them
+_FIRM_PRIOR = 3.0  # toward weights that a recipe knows to be safe
 
 
 def score_scales(scores: Array, task: Task) -> Array:
@@ -25,7 +26,9 @@ def score_scales(scores: Array, task: Task) -> Array:
     return np.broadcast_to(np.where(spread > 1e-9, spread, 1), task.n_problems)
 
 
-def fit_logits(scores: Array, task: Task, start: Array, shared: bool, least: float = 0) -> tuple[Array, Array]:
+def fit_logits(
+    scores: Array, task: Task, start: Array, shared: bool, least: float = 0, pull: float = _PRIOR
+) -> tuple[Array, Array]:
     """Weights (members, problems) of at least `least`, and offsets (problems,), of greatest likelihood near `start`."""
     members, _, problems = scores.shape
     exclusive = not task.multilabel and problems > 1
@@ -40,8 +43,8 @@ def fit_logits(scores: Array, task: Task, start: Array, shared: bool, least: flo
         logits = np.einsum("mnp,mp->np", scores, np.broadcast_to(weights, (members, problems))) + offsets
         loss, slopes = task.log_loss(logits)
         by_weight, drift = np.einsum("mnp,np->mp", scores, slopes), weights - start
-        by_weight = (by_weight.sum(axis=1, keepdims=True) if shared else by_weight) + _PRIOR * drift
-        loss += _PRIOR / 2 * (drift**2).sum() + 0.05 * (offsets**2).sum()
+        by_weight = (by_weight.sum(axis=1, keepdims=True) if shared else by_weight) + pull * drift
+        loss += pull / 2 * (drift**2).sum() + 0.05 * (offsets**2).sum()
         return loss, np.append(by_weight, slopes.sum(axis=0) * (not exclusive) + 0.1 * offsets)
 
     first = np.append(np.broadcast_to(start, shape), np.zeros(problems))
@@ -75,7 +78,9 @@ def fusion_weights(scores: Array, task: Task, choice: FusionWeights, prior: Sequ
         weights = np.eye(members)[:, np.argmax([task.quality(each) for each in scores], axis=0)]
     else:
         start = np.full(members, 2 / members) if prior is None else np.array(prior, float)
-        weights, _ = fit_logits(scores, task, start[:, None], shared=True)
+        weights, _ = fit_logits(
+            scores, task, start[:, None], shared=True, pull=_PRIOR if prior is None else _FIRM_PRIOR
+        )
         if choice == "per_concept":
             weights, _ = fit_logits(scores, task, weights, shared=False)
     weights[:, ~weights.any(axis=0)] = 1

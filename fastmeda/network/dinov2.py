@@ -78,9 +78,9 @@ class _Builder(Graph):
         grid = self.add("Reshape", pixels, np.array([3, across, patch, across, patch]))
         rows = self.add("Reshape", self.add("Transpose", grid, perm=[1, 3, 0, 2, 4]), np.array([1, across**2, -1]))
         weight, bias = self._linear_of("embeddings.patch_embeddings.projection")
-        placed = _Linear(weight, bias + _resized(positions[1:], across, self._config.has_registers))
+        placed = _Linear(weight, bias + _resized(positions[1:], across, antialias=self._config.n_registers > 0))
         leading = self._tensors["embeddings.cls_token"] + positions[0]
-        if self._config.has_registers:
+        if self._config.n_registers:
             leading = np.concatenate([leading, self._tensors["embeddings.register_tokens"]], axis=1)
         return self.add("Concat", leading, self._apply(rows, placed, quantised=False), axis=1)
 

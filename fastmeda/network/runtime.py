@@ -58,6 +58,7 @@ class Network:
     outputs: list[str]
     size: tuple[int, int]  # the width and height of its input
     channels_last: bool = False
+    n_leading: int | None = None  # the tokens before the patches; None finds the fewest that leave a grid
 
     def run(self, picture: Array) -> list[Tokens]:
         """The tokens of each chosen layer, for uint8 RGB pixels of the network's size."""
@@ -74,7 +75,7 @@ class Network:
             patches = output if self.channels_last else output.transpose(1, 2, 0)
             return Tokens(patches, patches.mean(axis=(0, 1)))
         width, height = self.size
-        for leading in range(_MOST_LEADING_TOKENS + 1):
+        for leading in range(_MOST_LEADING_TOKENS + 1) if self.n_leading is None else [self.n_leading]:
             rows = round(math.sqrt(max(len(output) - leading, 0) * height / width))
             if rows and rows * rows * width == (len(output) - leading) * height:
                 patches = output[leading:].reshape(rows, -1, output.shape[1])
@@ -147,7 +148,8 @@ def _open_dinov2(file: Path, choice: GraphChoice) -> Network:
 
     graph = cached_graph((_GRAPH_EDITION, digest, config, choice.side, layers, choice.quantised), build)
     session = _session(graph, unsigned_weights=_products_saturate())  # the same sums, at half the speed
-    return Network(digest, session, [output.name for output in session.get_outputs()], (choice.side, choice.side))
+    outputs = [output.name for output in session.get_outputs()]
+    return Network(digest, session, outputs, (choice.side, choice.side), n_leading=1 + config.n_registers)
 
 
 def _open_onnx(file: Path, choice: GraphChoice) -> Network:

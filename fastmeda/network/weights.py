@@ -54,9 +54,10 @@ def _in_hub_cache(name: str) -> Path | None:
 
 def _download(name: str) -> Path:
     def fetch(file: str) -> Path:
-        download = library("huggingface_hub").hf_hub_download
+        hub = library("huggingface_hub")
         try:
-            return Path(download(name, file))
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, file))  # fails at once, where a download would keep retrying
+            return Path(hub.hf_hub_download(name, file))
         except Exception as error:  # the hub's client reports failures under many names
             raise OSError(
                 f"cannot download {name} from huggingface.co ({type(error).__name__}); check the name and the "
@@ -73,7 +74,7 @@ class Config(NamedTuple):
     n_heads: int
     patch: int  # its side in pixels
     epsilon: float  # of the layer norms
-    has_registers: bool
+    n_registers: int
 
 
 def read_config(folder: Path) -> Config:
@@ -81,9 +82,13 @@ def read_config(folder: Path) -> Config:
         fields = json.loads((folder / CONFIG).read_bytes())
         is_supported = fields.get("model_type") in _MODEL_TYPES and not fields.get("use_swiglu_ffn")
         if is_supported:
-            sizes = (int(fields[key]) for key in ("num_hidden_layers", "num_attention_heads", "patch_size"))
-            n_layers, n_heads, patch = sizes
-            return Config(n_layers, n_heads, patch, float(fields["layer_norm_eps"]), "num_register_tokens" in fields)
+            return Config(
+                n_layers=int(fields["num_hidden_layers"]),
+                n_heads=int(fields["num_attention_heads"]),
+                patch=int(fields["patch_size"]),
+                epsilon=float(fields["layer_norm_eps"]),
+                n_registers=int(fields.get("num_register_tokens", 0)),
+            )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(folder / CONFIG) from error
     raise ValueError(f"{folder} is not DINOv2 small, base or large; export any other network as a .onnx file")

@@ -9,6 +9,7 @@ from fastmeda.reference.kernels import (
     joint_histogram,
     multi_meda_kernel,
 )
+from fastmeda.reference.network import dinov2
 from fastmeda.reference.svm import averaged_pegasos, dual_objective, pegasos, svm_dual
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "chi2_kernel",
     "dense_color",
     "dense_sift",
+    "dinov2",
     "dual_objective",
     "fisher_vector",
     "gaussian_signature",
