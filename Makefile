@@ -36,6 +36,6 @@ $(VENV)/.extra-%: pyproject.toml | $(VENV)/.built
 	touch $@
 
 # cyvlfeat builds against VLFeat: on Debian, `apt-get install libvlfeat-dev`.
-$(VENV)/.peers: $(VENV)/.extra-test $(VENV)/.extra-bench
+$(VENV)/.peers: $(VENV)/.extra-test $(VENV)/.extra-network $(VENV)/.extra-bench
 	$(BIN)/pip install -q --no-build-isolation cyvlfeat
 	touch $@

@@ -16,6 +16,7 @@ ROUNDS, SECONDS_A_TURN = 5, 0.08
 
 def pytest_addoption(parser):
     parser.addoption("--caltech", help="A Caltech-101 folder, for the whole experiment. Without it, a small stand-in.")
+    parser.addoption("--scenes", help="A Scene-15 folder that holds train/ and test/, for the dino methods.")
 
 
 def fastest(call):
@@ -40,18 +41,23 @@ def one_core():
 
 @pytest.fixture
 def race(benchmark, request):
-    """race(ours, peer=(call, target), ...). `scaled=False` marks a target that holds for every instruction set."""
+    """race(ours, peer=(call, target), ...). `scaled=False` marks a target that holds for every instruction set.
+
+    In place of a call, a peer may be the seconds that it took, or that are allowed.
+    """
 
     def run(ours, *, rounds=ROUNDS, scaled=True, **peers):
         benchmark.pedantic(ours, rounds=rounds)
+        calls = {name: peer for name, (peer, _) in peers.items() if callable(peer)}
         if benchmark.disabled:
-            for call, _ in peers.values():
+            for call in calls.values():
                 call()
             return
         # Turns alternate, so that a busy spell on the machine meets both sides.
-        best = dict.fromkeys(peers, float("inf")) | {None: benchmark.stats["min"]}
+        best = {name: float("inf") if name in calls else peer for name, (peer, _) in peers.items()}
+        best[None] = benchmark.stats["min"]
         for turn in range(rounds):
-            for name, call in [*([(None, ours)] if rounds > 1 else []), *((n, c) for n, (c, _) in peers.items())]:
+            for name, call in [*([(None, ours)] if rounds > 1 else []), *calls.items()]:
                 if turn < 2 or best[name] < 1:
                     best[name] = min(best[name], fastest(call))
         for name, (_, target) in peers.items():

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 
 import cv2
 import numpy as np
@@ -76,4 +75,4 @@ def test_train_command(race, folder, tmp_path, monkeypatch):
 
 
 def test_help(race):
-    race(lambda: python("-m", "fastmeda", "--help"), budget=(lambda: time.sleep(0.3), 1))
+    race(lambda: python("-m", "fastmeda", "--help"), budget=(0.3, 1))
