@@ -149,6 +149,10 @@ def test_groups_and_weights_pass_through_a_store(tmp_path):
         np.save(path, values)
     model, weights = fm.LateFusion([method()]), 1.0 * (groups > 3)
     store = fm.write_store(tmp_path / "s", model, paths, y, groups=groups, sample_weight=weights)
+    with pytest.raises(ValueError, match="would lose its groups"):
+        fm.write_store(tmp_path / "s", model, paths, y)
+    with pytest.raises(ValueError, match="groups must have one value"):
+        fm.write_store(tmp_path / "s", model, paths, y, groups=groups[1:])
     expected = clone(model).fit(X, y, weights, groups=groups)
     assert_allclose(model.fit(store).decision_function(X), expected.decision_function(X), atol=1e-3)
 

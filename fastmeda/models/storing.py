@@ -37,7 +37,7 @@ def write_store(
               and later calls keep that fit.
     groups, sample_weight: kept with the labels, for training on the store
     skip_bad: leave out unreadable files, logging each, instead of stopping at the first
-    prune:    allow the store to lose its labels, or the rows of files that still exist
+    prune:    allow the store to lose its labels, groups or weights, or the rows of files that still exist
 
     Rows of unchanged files are kept, so a second call resumes an interrupted one or adds new files.
     """

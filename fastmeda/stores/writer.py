@@ -50,6 +50,9 @@ def update_store(
     check_choice("dtype", dtype.name, ("float32", "float16"))
     data = dataclasses.replace(data, paths=[os.path.abspath(path) for path in data.paths])
     _listed_labels(data)  # refuses wrong labels before the work
+    for name, values in (("groups", data.groups), ("sample_weight", data.weights)):
+        if values is not None and np.shape(values) != (len(data),):
+            raise ValueError(f"{name} must have one value for each of the {len(data)} files")
     with _locked(folder):
         _finish_commit(folder)
         old = Manifest.read(folder) if (folder / MANIFEST).exists() else None
@@ -125,9 +128,14 @@ def _check_update(folder: Path, old: Manifest, data: Dataset, dtype: np.dtype, p
     if prune:
         return
     unlisted = sorted(filter(os.path.exists, set(old.paths) - set(data.paths)))
-    if unlisted or (data.labels is None and old.labels is not None):
-        loss = f"the rows of {len(unlisted)} files, such as {unlisted[0]}" if unlisted else "its labels"
-        raise ValueError(f"the store {folder} would lose {loss}; write to another folder, or allow it with --prune")
+    losses = [f"the rows of {len(unlisted)} files, such as {unlisted[0]}"] if unlisted else []
+    for name in ("labels", "groups", "weights"):
+        if getattr(data, name) is None and getattr(old, name) is not None:
+            losses.append(f"its {name}")
+    if losses:
+        raise ValueError(
+            f"the store {folder} would lose {losses[0]}; write to another folder, or allow it with --prune"
+        )
 
 
 @contextlib.contextmanager
