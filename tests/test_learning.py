@@ -225,3 +225,17 @@ def test_signatures_as_data_frames(data):
     with sklearn.config_context(transform_output="pandas"):
         assert fm.make_method("meda").fit(data).score(data) == 1
         assert_array_equal(clone(pipeline).fit_transform(data.paths), frame)
+
+
+@pytest.mark.parametrize("settings", [{}, {"solver": "pegasos"}, {"probability": True}], ids=str)
+@pytest.mark.parametrize("classes", [3, 5])
+@pytest.mark.parametrize("by", ["sample_weight", "class_weight"])
+def test_a_class_with_no_weight_is_never_predicted(by, classes, settings):
+    (X, y), (test, truth) = classes_of(1, [40] * classes), classes_of(2, [40] * classes)
+    if by == "sample_weight":
+        model = method(**settings).fit(X, y, sample_weight=y != 1)
+    else:
+        model = method(class_weight={1: 0}, **settings).fit(X, y)
+    predicted = model.predict(test)
+    assert 1 not in predicted
+    assert np.mean((predicted == truth)[truth != 1]) > 0.7

@@ -239,3 +239,34 @@ def test_cached_weights_open_no_connection(folder, tmp_path):
         trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg", "-o", tmp_path / "trace"]
         subprocess.run([*trace, sys.executable, "-m", "fastmeda", *command], check=True, capture_output=True, env=plain)
         assert "AF_INET" not in (tmp_path / "trace").read_text()
+
+
+def test_layers_come_in_the_networks_order(tiny):
+    found = [fm.NetworkPatches(tiny, 28, layers=layers).extract(PHOTOS[0]) for layers in [(3, 8), (8, 3), (8, -6)]]
+    for other in found[1:]:
+        assert_array_equal(other.values, found[0].values)
+
+
+def test_no_output_overwrites_the_weights(cli, folder, tmp_path):
+    checkpoint, graph = networks.write_dinov2(tmp_path / "w"), networks.write_onnx(tmp_path / "net.onnx", "map")
+    for network, file in [(checkpoint, checkpoint / "model.safetensors"), (graph, graph)]:
+        chosen, before = ["--set", f"network={network}", "--set", "side=56"], file.read_bytes()
+        cli("train", folder, "-o", tmp_path / "m", "--method", "dino", *chosen)
+        for command in [
+            ["train", folder, "-o", file, "--method", "dino", *chosen],
+            ["evaluate", tmp_path / "m", folder, "--report", file],
+            ["compare", folder, "--methods", "dino", "--report", file, *chosen],
+        ]:
+            assert "an input of this command" in cli(*command, fails=True)
+        assert file.read_bytes() == before
+
+
+def test_a_store_notices_moved_and_replaced_weights(cli, folder, tmp_path):
+    first = networks.write_dinov2(tmp_path / "first")
+    encode = ["encode", folder, "-o", tmp_path / "s", "--method", "dino", "--set", "side=56"]
+    cli(*encode, "--set", f"network={first}")
+    moved = shutil.move(first, tmp_path / "moved")
+    assert "--network" in cli(*encode, "--set", f"network={moved}", fails=True)
+    cli(*encode, "--set", f"network={first}", "--network", moved)
+    networks.write_dinov2(first, seed=1)
+    assert "other weights" in cli(*encode, "--set", f"network={first}", fails=True)

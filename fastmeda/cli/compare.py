@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fastmeda import _api as fm
 from fastmeda._core.checks import check_count
 from fastmeda._core.progress import log
-from fastmeda.cli.destinations import check_output_file
+from fastmeda.cli.destinations import check_not_weights, check_output_file
 from fastmeda.cli.inputs import Reader, method_for
 from fastmeda.cli.output import print_table
 from fastmeda.cli.report import summary_rows, write_report
@@ -68,7 +68,9 @@ def compare(
         if train_per_class or test_per_class or runs:
             raise ValueError("--test fixes the split, so it excludes --train-per-class, --test-per-class and --runs")
         splits = [(dataset, reader.labelled_files(test))]
-    results = fm.compare(_models(dataset, methods, settings), splits)
+    models = _models(dataset, methods, settings)
+    check_not_weights(report, *models.values())
+    results = fm.compare(models, splits)
     if as_json:
         print(json.dumps({method: fm.summarize(runs) for method, runs in results.items()}, indent=2))
     else:

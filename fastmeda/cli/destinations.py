@@ -3,11 +3,15 @@
 import contextlib
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from fastmeda._core.types import PathLike
 from fastmeda.cli.inputs import Reader
+from fastmeda.descriptors.base import Extractor
+from fastmeda.encoders.union import extractors
 from fastmeda.io.datasets import listed_files
 from fastmeda.io.manifest import ENCODER, MANIFEST, METHOD, NEXT_MANIFEST, SIGNATURES, is_store
+from fastmeda.models.model import Model
 
 _STORE_FILES = (ENCODER, MANIFEST, METHOD, NEXT_MANIFEST, SIGNATURES, ".lock")
 
@@ -24,10 +28,25 @@ def check_output_file(path: str | None, reader: Reader, *data: str, model: str |
         raise OSError(f"cannot write {path}: the folder {folder} is missing or read-only")
     if is_store(folder) and (name in _STORE_FILES or name.startswith("rows.") or _is_foreign(path)):
         raise ValueError(f"cannot write {path}: it is part of the feature store {folder}")
-    if not os.path.exists(path):
+    _refuse_inputs(path, _inputs(reader, data, model))
+
+
+def check_not_weights(path: str | None, *models: Model) -> None:
+    """Which weights a command reads is known only once it has its models."""
+    _refuse_inputs(path, (file for model in models for step in _extractors(model) for file in step.own_files()))
+
+
+def _extractors(model: Model) -> list[Extractor]:
+    if not model.__sklearn_is_fitted__():
+        return extractors(model.design().chains)
+    return [] if model.encoder_ is None else extractors(model.encoder_.fitted_chains())
+
+
+def _refuse_inputs(path: str | None, inputs: Iterable[PathLike]) -> None:
+    if not path or not os.path.exists(path):
         return
     target = os.stat(path)
-    for file in _inputs(reader, data, model):
+    for file in inputs:
         with contextlib.suppress(OSError):  # a missing input is named later
             if os.path.samestat(target, os.stat(file)):
                 raise ValueError(f"cannot write {path}: it is an input of this command")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fastmeda._core.types import Array
-from fastmeda.cli.destinations import check_output_file
+from fastmeda.cli.destinations import check_not_weights, check_output_file
 from fastmeda.cli.inputs import Reader, load_model
 from fastmeda.cli.output import MEASURE_NAMES, csv_output, print_table, show_measure
 from fastmeda.io.datasets import Dataset
@@ -48,7 +48,9 @@ def evaluate(
     model: str, data: str, as_json: bool, report: str | None, settings: dict[str, object], reader: Reader
 ) -> None:
     check_output_file(report, reader, data, model=model)
-    evaluation = evaluate_model(load_model(model, settings), reader.labelled(data))
+    loaded = load_model(model, settings)
+    check_not_weights(report, loaded)
+    evaluation = evaluate_model(loaded, reader.labelled(data))
     print_evaluation(evaluation, as_json)
     if report:
         from fastmeda.cli.report import write_report

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from fastmeda import _api as fm
 from fastmeda._core.progress import log
-from fastmeda.cli.destinations import check_output_file, check_output_folder
+from fastmeda.cli.destinations import check_not_weights, check_output_file, check_output_folder
 from fastmeda.cli.inputs import Reader, load_model, method_for, refuse_settings
 from fastmeda.cli.work_folder import work_folder
 from fastmeda.io.manifest import ENCODER, is_store
@@ -24,6 +24,7 @@ def train(data: str, output: str, method: str | None, settings: dict[str, object
     model = method_for(
         labelled.paths, method, settings, labelled.origin if isinstance(labelled, FeatureStore) else None
     )
+    check_not_weights(output, model)
     _announce(read_task(labelled))
     with work_folder(output) as work_dir, fm.configure(work_dir=work_dir):
         model.fit(labelled)

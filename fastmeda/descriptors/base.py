@@ -3,6 +3,7 @@
 import copy
 import logging
 from abc import ABCMeta, abstractmethod
+from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
@@ -110,6 +111,13 @@ class Extractor(DescriptorStep, auto_wrap_output_keys=None):  # type: ignore[cal
     def transform(self, X: Items) -> DescriptorSequence | Sample:
         require_images(X)
         return super().transform(X)
+
+    def own_files(self) -> list[Path]:
+        """The files that it reads besides the images, which a command must not overwrite."""
+        return []
+
+    def check_own_files(self) -> None:
+        """Raise an error unless those files are what it was fitted with."""
 
     def extract(self, image: Picture) -> Descriptors:
         """The descriptors of one image."""

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from fastmeda.descriptors.sets import Descriptors, Item, as_descriptors
 from fastmeda.formats.state import State, saved_as
 from fastmeda.io.images import check_reading, load_pixels
 from fastmeda.network.runtime import GraphChoice, Network, open_network
-from fastmeda.network.weights import is_hub_name
+from fastmeda.network.weights import files_of, is_hub_name
 
 DEFAULT_NETWORK = "facebook/dinov2-small"
 
@@ -29,8 +30,8 @@ class NetworkPatches(Extractor):
 
     network:   a DINOv2 checkpoint's name on the Hugging Face hub or its folder, or a .onnx file
     side:      each image is resized to a square of this many pixels; a multiple of 14 for DINOv2
-    layers:    whose tokens to take, from 1, or from -1 for the last. Several are joined side by side, and
-               `SelectLayer` takes them apart.
+    layers:    whose tokens to take, from 1, or from -1 for the last. Several are joined side by side, the deepest
+               last, and `SelectLayer` takes them apart.
     precision: "int8" or "float32". A .onnx file runs as it is.
     stretch, page: as in DenseSIFT
 
@@ -86,13 +87,22 @@ class NetworkPatches(Extractor):
         self.location_ = str(self.network) if is_hub_name(self.network) else os.path.abspath(self.network)
         return self
 
+    def _location(self) -> PathLike:
+        return (settings.current().network or self.location_) if self._has_fit() else self.network
+
+    def own_files(self) -> list[Path]:
+        return files_of(self._location())
+
+    def check_own_files(self) -> None:
+        self._network()
+
     def _network(self) -> Network:
-        location = (settings.current().network or self.location_) if self._has_fit() else self.network
+        location = self._location()
         network = open_network(location, self._choice())
         if network.digest != getattr(self, "digest_", network.digest):
             raise ValueError(
-                f"{location} holds other weights than this model was trained with (SHA-256 {self.digest_[:12]}…); "
-                "give the right ones with --network, or train again"
+                f"{location} holds other weights than this model or store was made with (SHA-256 {self.digest_[:12]}…); "
+                "give the right ones with --network, or make it again"
             )
         return network
 

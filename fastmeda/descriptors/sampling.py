@@ -21,7 +21,10 @@ class Sample(list[Descriptors]):
         """All the descriptors as one array, of at least `least` rows."""
         values = np.concatenate([found.values for found in self])
         if len(values) < least:
-            raise ValueError(f"{purpose} needs at least {least} descriptors, and X gives {len(values)}")
+            raise ValueError(
+                f"{purpose} needs at least {least} descriptors, and X gives {len(values)}; "
+                "give more images or larger ones, or ask for fewer components or words"
+            )
         finite_range("X", values)
         return values
 

@@ -188,6 +188,10 @@ class EncoderUnion(SignatureStep):
         return seconds / seconds.sum()
 
 
+def extractors(chains: Sequence[Chain]) -> list[Extractor]:
+    return [step for chain in chains for step in map(thawed, chain) if isinstance(step, Extractor)]
+
+
 def first_difference(old: Sequence[Chain], new: Sequence[Chain], ignore: Collection[str]) -> str | None:
     """How the first chains' steps or settings differ from the second's, in words; None if they do not."""
     old_steps, new_steps = ([thawed(step) for chain in chains for step in chain] for chains in (old, new))

@@ -47,8 +47,11 @@ def class_balance(scores: Array, task: ClassTask) -> tuple[Array, Array]:
     centres, spreads = _of_other_classes(scores, task)
     log_slopes, offsets = np.zeros((2, task.n_problems))
     if tested.sum() > 1:
-        among_tested = dataclasses.replace(task, classes=task.classes[tested], signs=task.signs[:, tested])
-        standard = ((scores - centres) / spreads)[:, tested]
+        rows = np.flatnonzero(tested[task.codes])  # the others have no weight
+        among_tested = dataclasses.replace(
+            task.take(rows), classes=task.classes[tested], signs=task.signs[rows][:, tested]
+        )
+        standard = ((scores[rows] - centres) / spreads)[:, tested]
         log_slopes[tested], offsets[tested] = _fit_softmax(standard, among_tested)
     slopes = np.exp(log_slopes) / spreads
     unit = np.median(slopes)

@@ -95,6 +95,12 @@ class DecidingHead(RescalingHead):
     def log_odds(self, scores: Array) -> Array:
         return scores * self.odds_slopes_ + self.odds_offsets_
 
+    def _rule_out_weightless(self, task: Task, balanced: Array) -> None:
+        """A class whose samples all have no weight gets a constant score, far below the others."""
+        if task.n_problems > 1:
+            weightless = ~(task.costs(self.class_weight) > 0).any(axis=0)
+            self.slopes_[weightless], self.offsets_[weightless] = 0, balanced.min(initial=0) - 10
+
     def fit(self, inputs: Inputs, columns: Sequence[Span], task: Task, folds: Array | None = None) -> Array | None:
         self.slopes_, self.offsets_ = np.ones(task.n_problems), np.zeros(task.n_problems)
         balances = self.balance and needs_balancing(task, self.class_weight)
@@ -106,6 +112,7 @@ class DecidingHead(RescalingHead):
         if balances and isinstance(held, ClassTask):
             held = equally_weighted(held, self.class_weight)
             self.slopes_, self.offsets_ = class_balance(held_out, held)
+            self._rule_out_weightless(task, self._rescaled(held_out))
         elif balances:
             self.offsets_ = -concept_thresholds(held_out, held, task.examples().sum(axis=0) > 0, self.class_weight)
         if self.probability:

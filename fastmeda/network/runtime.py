@@ -123,9 +123,10 @@ def _session(graph: bytes, unsigned_weights: bool = False) -> "InferenceSession"
 
 
 def _numbered(layers: Sequence[int], count: int, what: str) -> list[int]:
+    """Counted from 1, and from the earliest to the deepest."""
     if not all(1 <= abs(layer) <= count for layer in layers):
         raise ValueError(f"layers must be from 1 to {count} or from -1 to -{count}, the {what}; not {layers}")
-    return [layer if layer > 0 else count + 1 + layer for layer in layers]
+    return sorted(layer if layer > 0 else count + 1 + layer for layer in layers)
 
 
 def _open_dinov2(file: Path, choice: GraphChoice) -> Network:

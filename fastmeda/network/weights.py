@@ -34,6 +34,14 @@ def is_at_hand(network: PathLike) -> bool:
     )
 
 
+def files_of(network: PathLike) -> list[Path]:
+    """Where its files are or would be, without a download."""
+    if is_onnx(network):
+        return [Path(f"{network}{ending}") for ending in ("", ".data", "_data")]  # exporters put large weights apart
+    weights = _in_hub_cache(str(network)) if is_hub_name(network) else Path(network, WEIGHTS)
+    return [] if weights is None else [weights, weights.with_name(CONFIG)]
+
+
 def locate(network: PathLike) -> Path:
     """The .onnx file, or the weights beside their configuration. Only a hub name that is not cached is downloaded."""
     if is_hub_name(network):

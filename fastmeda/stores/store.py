@@ -38,9 +38,10 @@ class Origin(NamedTuple):
 
     def require_chains(self, chains: Sequence[Chain], folder: PathLike, ignore: Collection[str]) -> None:
         if difference := first_difference(self.encoder.chains, chains, ignore):
+            moved = "; if the network has only moved, say where with --network" if ".network=" in difference else ""
             raise ValueError(
                 f"the store {folder} was made by another encoder ({difference}); "
-                "use its method and settings, or another store"
+                f"use its method and settings, or another store{moved}"
             )
 
 

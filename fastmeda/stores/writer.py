@@ -18,7 +18,7 @@ from fastmeda._core.files import atomic_file, npy_header, rename
 from fastmeda._core.limits import require_disk
 from fastmeda._core.progress import log
 from fastmeda.encoders.streaming import encode_batches
-from fastmeda.encoders.union import EncoderUnion
+from fastmeda.encoders.union import EncoderUnion, extractors
 from fastmeda.formats.model_file import can_save, save
 from fastmeda.io.datasets import Dataset
 from fastmeda.io.folders import readable
@@ -186,6 +186,8 @@ def _stored_encoder(folder: Path, asked: Origin, old: Manifest | None) -> Encode
     stored.require_chains(asked.encoder.chains, folder, ignore=("n_jobs",))
     if asked.encoder.__sklearn_is_fitted__() and not stored.encoder.encodes_as(asked.encoder):
         raise ValueError(f"the store {folder} was made by another fit of this encoder; write to another folder")
+    for extractor in extractors(stored.encoder.fitted_chains()):
+        extractor.check_own_files()
     return stored.encoder
 
 
