@@ -125,10 +125,12 @@ def build_graph(
     """`layers` count from 1. Those after the last one are left out."""
     builder = _Builder({name: tensor.astype(np.float32) for name, tensor in tensors.items()}, config)
     tokens = builder.embed("pixels", side // config.patch)
+    # On plain backgrounds, later layers magnify the first ones' rounding, and more so in the wider networks.
+    float_layers = 1 if config.n_heads <= 6 else 2
     after = {}
     for number in range(1, max(layers) + 1):
         layer = f"encoder.layer.{number - 1}"
-        is_quantised = quantised and number > 1  # on plain backgrounds, the rest would magnify the first one's rounding
+        is_quantised = quantised and number > float_layers
         tokens = builder.attend(tokens, layer, is_quantised)
         tokens = builder.feed_forward(tokens, layer, is_quantised)
         after[number] = tokens

@@ -24,7 +24,7 @@ from fastmeda.network.weights import damaged, is_onnx, locate, read_config, weig
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-_GRAPH_EDITION = 1  # part of a cached graph's key; raise it when dinov2.py builds another graph
+_GRAPH_EDITION = 2  # part of a cached graph's key; raise it when dinov2.py builds another graph
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)  # of ImageNet, on which most networks' inputs are standardised
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 _MOST_LEADING_TOKENS = 8
