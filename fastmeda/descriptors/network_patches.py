@@ -101,8 +101,8 @@ class NetworkPatches(Extractor):
         network = open_network(location, self._choice())
         if network.digest != getattr(self, "digest_", network.digest):
             raise ValueError(
-                f"{location} holds other weights than this model or store was made with (SHA-256 {self.digest_[:12]}…); "
-                "give the right ones with --network, or make it again"
+                f"{location} holds other weights than this model or store was made with "
+                f"(SHA-256 {self.digest_[:12]}…); give the right ones with --network, or make it again"
             )
         return network
 
