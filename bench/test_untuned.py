@@ -35,7 +35,8 @@ SETS = cases(("count", "width"), [(20, 36), (5000, 3), (5000, 61), (1000, 384), 
     ids=["32x32", "step3", "step16", "step1", "12mp"],
 )
 def test_sift(race, side, step, sizes):
-    image, extractor = workloads.photo(*side), fm.DenseSIFT(step, sizes, max_side=None)
+    # By default a tiny image is enlarged, which VLFeat does not do.
+    image, extractor = workloads.photo(*side), fm.DenseSIFT(step, sizes, max_side=None, stretch=min(side) > 64)
     assert (abs(extractor.extract(image).values.astype(int) - peers.vl_phow(image, step, sizes)[0]) <= 1).mean() > 0.99
     race(lambda: extractor.extract(image), vlfeat=(lambda: peers.vl_phow(image, step, sizes), 1))
 
