@@ -13,12 +13,6 @@ PRIMITIVE unsigned v_greater_mask(vreal a, vreal b) {
 }
 
 #if FASTMEDA_BITS == 32
-/* A vector holds no more than one run of 8. */
-PRIMITIVE vreal v_load_octets(const real *p, intptr_t gap) {
-    (void)gap;
-    return v_load(p);
-}
-
 PRIMITIVE void v_store_bytes(uint8_t *p, vreal v) {
     __m256i whole = _mm256_cvttps_epi32(v);
     __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));

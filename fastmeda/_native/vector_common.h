@@ -121,6 +121,23 @@ PRIMITIVE vreal v_times_power_of_two(vreal v, vreal rounded) {
     return (vreal)((vuint)v + ((vuint)rounded << MANTISSA_BITS));
 }
 
+#if FASTMEDA_BITS == 32 && VECTOR_BYTES <= 32
+/* A vector holds no more than one run of 8. */
+PRIMITIVE vreal v_load_octets(const real *p, intptr_t gap) {
+    (void)gap;
+    return v_load(p);
+}
+#endif
+
+#if FASTMEDA_BITS == 32 && VECTOR_BYTES == 16
+/* Wider instruction sets have their own. */
+PRIMITIVE void v_store_bytes(uint8_t *p, vreal v) {
+    vint whole = __builtin_convertvector(v, vint);
+    for (int lane = 0; lane < LANES; lane++)
+        p[lane] = whole[lane];
+}
+#endif
+
 /* ---- Octets ---- */
 
 PRIMITIVE voctet o_load(const real *p) {

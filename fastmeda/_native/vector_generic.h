@@ -37,18 +37,6 @@ PRIMITIVE void restore_subnormals(unsigned old) {
 }
 
 #if FASTMEDA_BITS == 32
-/* A vector holds no more than one run of 8. */
-PRIMITIVE vreal v_load_octets(const real *p, intptr_t gap) {
-    (void)gap;
-    return v_load(p);
-}
-
-PRIMITIVE void v_store_bytes(uint8_t *p, vreal v) {
-    vint whole = __builtin_convertvector(v, vint);
-    for (int lane = 0; lane < LANES; lane++)
-        p[lane] = whole[lane];
-}
-
 /* The first of each pair, with its sign extended. */
 PRIMITIVE vint p_firsts(vpairs v) {
     return (((vint)v & 0xffff) ^ 0x8000) - 0x8000;

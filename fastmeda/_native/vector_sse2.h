@@ -13,18 +13,6 @@ PRIMITIVE unsigned v_greater_mask(vreal a, vreal b) {
 }
 
 #if FASTMEDA_BITS == 32
-/* A vector holds no more than one run of 8. */
-PRIMITIVE vreal v_load_octets(const real *p, intptr_t gap) {
-    (void)gap;
-    return v_load(p);
-}
-
-PRIMITIVE void v_store_bytes(uint8_t *p, vreal v) {
-    vint whole = __builtin_convertvector(v, vint);
-    for (int lane = 0; lane < LANES; lane++)
-        p[lane] = whole[lane];
-}
-
 #define CAN_FUSE_PAIRS 0
 
 PRIMITIVE vint p_add_dot(vint sums, vpairs a, vpairs b) {
